@@ -1,0 +1,1 @@
+"""Verbal irony detection by retrieval and a prompt."""

@@ -1,0 +1,58 @@
+"""The three ways in which work fails, each of which calls for its own response."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+
+from pydantic_core import ValidationError
+
+
+class SetupError(Exception):
+    """A model, store, file or setting is unusable, and a person has to fix it."""
+
+
+class UnavailableError(Exception):
+    """A dependency is down or overloaded. The event is not at fault: wait and try again."""
+
+
+class Reason(StrEnum):
+    """Why an event got no label."""
+
+    INVALID_ENCODING = "invalid_encoding"
+    INVALID_JSON = "invalid_json"
+    INVALID_CSV = "invalid_csv"
+    INVALID_EVENT = "invalid_event"
+    BLANK_TEXT = "blank_text"
+    TOO_DEEP = "too_deep"
+    TOO_LARGE = "too_large"
+    UNSUPPORTED_LANGUAGE = "unsupported_language"
+    PROCESSING_FAILED = "processing_failed"
+
+
+class RejectedError(Exception):
+    """This one event cannot be labelled. `detail` gets logged, so it never quotes the event."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(f"{reason}: {detail}")
+        self.reason = reason
+        self.detail = detail
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around an import that only works with one of the package's extras installed."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SetupError(
+            f"This needs {error.name}, from the `{extra}` extra: "
+            f'run `pip install ".[{extra}]"` in a clone of RDVI.'
+        ) from error
+
+
+def explain(error: ValidationError) -> str:
+    """Which fields are wrong and how, without their values."""
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc'])) or 'the record'}: {problem['msg']}"
+        for problem in error.errors()[:5]
+    )

@@ -1,0 +1,88 @@
+"""A bundle on disk: found, opened and checked."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+
+import orjson
+
+from rdvi.errors import SetupError
+from rdvi.models.manifest import FORMAT_VERSION, Adapter, Detector, Manifest, digest
+
+Role = Literal["ranker", "detector"]
+
+SHIPPED = Path(__file__).parent.parent / "bundles"
+
+
+def checksums(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    found = {}
+    for name in names:
+        with (folder / name).open("rb") as file:
+            found[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found
+
+
+def verify(folder: Path, expected: Mapping[str, str], remedy: str) -> None:
+    for name, checksum in expected.items():
+        if not (folder / name).is_file():
+            raise SetupError(f"{folder / name} is missing. {remedy}")
+        if checksums(folder, [name])[name] != checksum:
+            raise SetupError(f"{folder / name} does not match its checksum. {remedy}")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        path = folder / "manifest.json"
+        try:
+            fields = orjson.loads(path.read_bytes())
+            if fields["format_version"] > FORMAT_VERSION:
+                raise SetupError(f"{path} has format {fields['format_version']}: upgrade RDVI.")
+            manifest = Manifest.model_validate(fields)
+        except OSError as error:
+            raise SetupError(f"{folder} is not a model bundle: {error}") from error
+        except (ValueError, LookupError, TypeError) as error:
+            raise SetupError(f"{path} is damaged: {error}") from error
+        for adapter in (manifest.ranker, manifest.detector):
+            if adapter:
+                verify(folder, adapter.sha256, "Copy or install the bundle again.")
+        return cls(folder, manifest)
+
+    def save(self) -> None:
+        text = self.manifest.model_dump_json(indent=2) + "\n"
+        (self.folder / "manifest.json").write_text(text, encoding="utf-8")
+
+    @cached_property
+    def name(self) -> str:
+        """What labels give as their `model`. It changes with any file or setting of the bundle."""
+        return f"{self.manifest.language}-{digest(self.manifest.model_dump_json())}"
+
+    @property
+    def detector(self) -> Detector:
+        if self.manifest.detector is None:
+            raise SetupError(f"{self.folder} holds only a ranker. Run `rdvi train detector` on it.")
+        return self.manifest.detector
+
+    def adapter(self, role: Role) -> Adapter:
+        return self.manifest.ranker if role == "ranker" else self.detector
+
+    def version(self, role: Role) -> str:
+        """Names one network's weights, so sentence vectors outlive a retrained detector."""
+        weights = self.adapter(role).model_dump_json(include={"layers", "sha256", "max_tokens"})
+        return digest(self.manifest.base.model_dump_json(exclude={"name"}), weights)
+
+
+def open_bundles(folders: Iterable[Path] = ()) -> dict[str, Bundle]:
+    """One bundle for each language: the first that is given, or else the shipped one."""
+    bundles: dict[str, Bundle] = {}
+    for folder in (*folders, *sorted(SHIPPED.iterdir())):
+        bundle = Bundle.open(folder)
+        bundles.setdefault(bundle.manifest.language, bundle)
+    return bundles

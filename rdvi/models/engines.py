@@ -1,0 +1,105 @@
+"""The ranker and the detector, from text to answer. Triton and in-process use both run these."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rdvi import verbalizer
+from rdvi.errors import SetupError, needs_extra
+from rdvi.models.answers import Vectors, Verdict
+from rdvi.models.blocks import Block, runs
+from rdvi.models.bundle import Bundle, Role
+from rdvi.models.memory import BlockMemory
+from rdvi.models.tokens import Vocabulary
+from rdvi.prompt import Prompt, Prompter, Question
+
+
+class Backend(Protocol):
+    folder: Path
+    memory_rows: int
+
+    def remember(self, blocks: Sequence[Block], rows: Sequence[Sequence[int]]) -> None:
+        """Leave each block's keys and values in its rows of memory."""
+
+    def read(self, blocks: Sequence[Block], rows: Sequence[Sequence[int]]) -> NDArray[np.float32]:
+        """The network's output for blocks that also attend to their rows of memory."""
+
+
+@dataclass(frozen=True)
+class Hardware:
+    # A torch device such as "cuda:0", or None for ONNX Runtime on the CPU.
+    device: str | None = None
+    # For the keys and values of headlines and segments. 512 MB hold about 29,000 tokens.
+    memory_mb: int = 512
+
+    def backend(self, bundle: Bundle, role: Role) -> Backend:
+        memory_bytes = self.memory_mb * 2**20 if role == "detector" else 0
+        if self.device is None:
+            from rdvi.models.cpu import CpuBackend
+
+            return CpuBackend(bundle, role, memory_bytes)
+        with needs_extra("gpu"):
+            from rdvi.models.gpu import TorchBackend
+        return TorchBackend(bundle, role, memory_bytes, self.device)
+
+
+class RankerEngine:
+    def __init__(self, bundle: Bundle, hardware: Hardware) -> None:
+        self._backend = hardware.backend(bundle, "ranker")
+        self._vocabulary = Vocabulary(self._backend.folder, bundle.manifest.base)
+        self._max_tokens = bundle.manifest.ranker.max_tokens
+        self.version = bundle.version("ranker")
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        blocks = [self._vocabulary.sentence(text, self._max_tokens) for text in texts]
+        tokens = self._backend.read(blocks, [()] * len(blocks))
+        ends = np.cumsum([len(block.ids) for block in blocks])
+        sums = np.stack([each.sum(axis=0) for each in np.split(tokens, ends[:-1])])
+        units = sums / np.linalg.norm(sums, axis=1, keepdims=True)
+        return Vectors(units.astype(np.float16), self.version)
+
+
+class DetectorEngine:
+    def __init__(self, bundle: Bundle, hardware: Hardware) -> None:
+        self._bundle = bundle
+        self._backend = hardware.backend(bundle, "detector")
+        vocabulary = Vocabulary(self._backend.folder, bundle.manifest.base)
+        self._prompter = Prompter(bundle.detector.template, vocabulary)
+        self._memory = BlockMemory(self._backend.memory_rows, self._backend.remember)
+        self._memory_lock = threading.Lock()
+
+    def detect(self, questions: Sequence[Question]) -> list[Verdict]:
+        detector = self._bundle.detector
+        prompts = [self._prompter.fill(question) for question in questions]
+        odds = verbalizer.log_odds(self._logits(prompts), detector.verbalizer)
+        chances = verbalizer.probability(odds, detector.calibration).tolist()
+        name = self._bundle.name
+        return [
+            Verdict(chance, detector.threshold, name, prompt.truncated, prompt.knowledge_chars)
+            for chance, prompt in zip(chances, prompts, strict=True)
+        ]
+
+    def _logits(self, prompts: Sequence[Prompt]) -> NDArray[np.float32]:
+        # Prompts with one background go together, so that it is computed once however full
+        # the memory is, and is still in the CPU's cache for the next of them.
+        order = sorted(range(len(prompts)), key=lambda index: prompts[index].background[::-1])
+        ordered = [prompts[index] for index in order]
+        sizes = [sum(len(block.ids) for block in prompt.background) for prompt in ordered]
+        if max(sizes) > self._backend.memory_rows:
+            raise SetupError("The detector's memory is too small for one prompt: raise --memory-mb.")
+        logits = []
+        with self._memory_lock:
+            for part in runs(sizes, self._backend.memory_rows):
+                group = ordered[part]
+                self._memory.hold(dict.fromkeys(b for prompt in group for b in prompt.background))
+                rows = [
+                    [row for block in prompt.background for row in self._memory.rows[block]]
+                    for prompt in group
+                ]
+                logits.append(self._backend.read([prompt.text for prompt in group], rows))
+        return np.concatenate(logits)[np.argsort(order)]

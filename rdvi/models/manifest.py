@@ -1,0 +1,95 @@
+"""What a bundle's `manifest.json` says."""
+
+import hashlib
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+FORMAT_VERSION = 1
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Base(_Section):
+    """The pretrained model under the adapters, and how text is spelled for its vocabulary."""
+
+    name: str
+    sha256: dict[str, str]
+    lowercase: bool = False
+    replacements: dict[str, str] = {}
+
+
+class Retrieval(_Section):
+    """How the knowledge that the detector was trained on was chosen."""
+
+    top_k: int = Field(1, ge=1)
+    window: int = Field(3, ge=1)
+    max_chars: int = 180
+    min_score: float = 0.0
+    min_search_score: float = 0.0
+
+
+class Slot(_Section):
+    """The words around a slot's content, and the positions that belong to the slot."""
+
+    before: str = ""
+    after: str = ""
+    first_position: int
+    length: int
+
+
+class Template(_Section):
+    """The paper's slots. The mask follows the words after the text."""
+
+    text: Slot
+    context: Slot
+    knowledge: Slot
+
+
+class LabelWords(_Section):
+    ironic: tuple[str, ...] = Field(min_length=1)
+    literal: tuple[str, ...] = Field(min_length=1)
+
+
+class Calibration(_Section):
+    """Platt scaling of the verbalizer's log-odds, for a feed that is `base_rate` ironic."""
+
+    slope: float = 1.0
+    intercept: float = 0.0
+    base_rate: float = 0.5
+
+
+class Adapter(_Section):
+    """One network: which of the base model's layers it keeps, and the files that adapt them."""
+
+    layers: tuple[int, ...] = Field(min_length=1)
+    sha256: dict[str, str]
+    training: dict[str, JsonValue]
+
+
+class Ranker(Adapter):
+    max_tokens: int
+
+
+class Detector(Adapter):
+    template: Template
+    verbalizer: LabelWords
+    calibration: Calibration = Calibration()
+    threshold: float = 0.5
+    scores: dict[str, dict[str, float]] = {}
+
+
+class Manifest(_Section):
+    format_version: Literal[1] = 1
+    language: str
+    base: Base
+    retrieval: Retrieval = Retrieval()
+    ranker: Ranker
+    # Absent between `rdvi train ranker` and `rdvi train detector`.
+    detector: Detector | None = None
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:12]

@@ -1,0 +1,170 @@
+"""From a batch of comments to a batch of labels. Files, streams and training all come here."""
+
+import traceback
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple, Self
+
+from rdvi.errors import Reason, RejectedError, SetupError, UnavailableError
+from rdvi.events import Comment, Degradation, Label, Source
+from rdvi.language import choose_language
+from rdvi.models.answers import Models, Verdict
+from rdvi.models.bundle import Bundle
+from rdvi.prompt import Question
+from rdvi.retrieval import Knowledge, Retriever, Subject
+from rdvi.stories import Story
+from rdvi.wiki.pages import Wiki
+
+# Several times what the model reads. No stage sees more of a text than this.
+MAX_TEXT_CHARS = 2000
+_HARMLESS = "ok"
+
+
+class Job(NamedTuple):
+    comment: Comment
+    story: Story | None = None
+    source: Source | None = None
+    recorded_at: datetime | None = None
+
+    @property
+    def lacks_story(self) -> bool:
+        return self.story is None and story_wanted(self.comment) is not None
+
+    @property
+    def context(self) -> str:
+        return (self.comment.context or "").strip() or (self.story.title if self.story else "")
+
+    @property
+    def subject(self) -> Subject:
+        names = self.story.names if self.story and story_wanted(self.comment) else ()
+        text = self.comment.text.strip()
+        return Subject(text[:MAX_TEXT_CHARS], self.context[:MAX_TEXT_CHARS], names)
+
+
+def story_wanted(comment: Comment) -> str | None:
+    """The id of the story that a comment needs. With a context of its own it needs none."""
+    return None if (comment.context or "").strip() else comment.news_id
+
+
+class Pipeline:
+    def __init__(self, bundles: Mapping[str, Bundle], wikis: Sequence[Wiki], models: Models) -> None:
+        self._bundles = bundles
+        self._wikis = wikis
+        self._models = models
+        self._retriever = Retriever(wikis, models)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for part in (*self._wikis, self._models):
+            await part.aclose()
+
+    async def label(self, jobs: Sequence[Job]) -> list[Label | RejectedError]:
+        """A result for each job, in order. An `UnavailableError` means: try the batch again."""
+        results: dict[int, Label | RejectedError] = {}
+        by_language = defaultdict(list)
+        for index, job in enumerate(jobs):
+            try:
+                by_language[self._language(job)].append(index)
+            except RejectedError as rejection:
+                results[index] = rejection
+        for language, indices in by_language.items():
+            labels = await self._isolate_failures(language, [jobs[index] for index in indices])
+            results.update(zip(indices, labels, strict=True))
+        return [results[index] for index in range(len(jobs))]
+
+    async def ask(self, language: str, jobs: Sequence[Job]) -> list[tuple[Question, Knowledge]]:
+        """The retrieval stage alone: what the detector is given, in training and in use."""
+        subjects = [job.subject for job in jobs]
+        settings = self._bundles[language].manifest.retrieval
+        retrieved = await self._retriever.retrieve(language, subjects, settings)
+        return [
+            (Question(text, context, tuple(each.text for each in knowledge.evidence)), knowledge)
+            for (text, context, _), knowledge in zip(subjects, retrieved, strict=True)
+        ]
+
+    async def fetch_ahead(self, story: Story) -> None:
+        """Get a story's pages before its comments come."""
+        served = list(self._bundles)
+        with suppress(RejectedError):
+            language = choose_language(served, story.title, story.lang, "", None)
+            await self._retriever.link(language, [Subject("", story.title, story.names)])
+
+    def _language(self, job: Job) -> str:
+        text, context, _ = job.subject
+        if not text:
+            raise RejectedError(Reason.BLANK_TEXT, "the text is empty or only white space")
+        story_tag = job.story.lang if job.story else None
+        return choose_language(list(self._bundles), text, job.comment.lang, context, story_tag)
+
+    async def _isolate_failures(
+        self, language: str, jobs: Sequence[Job]
+    ) -> Sequence[Label | RejectedError]:
+        """Halve a batch that fails, until the comment that breaks it stands alone."""
+        outcome = await self._attempt(language, jobs)
+        if not isinstance(outcome, Exception):
+            return outcome
+        # A comment is to blame only if it fails again just after a harmless one went through.
+        try:
+            await self._models.encode(language, [_HARMLESS])
+            await self._models.detect(language, [Question(_HARMLESS, _HARMLESS, (_HARMLESS,))])
+        except SetupError:
+            raise
+        except Exception as error:
+            raise UnavailableError(f"the models fail on any text: {error}") from error
+        if len(jobs) > 1:
+            halves = jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]
+            return [each for half in halves for each in await self._isolate_failures(language, half)]
+        outcome = await self._attempt(language, jobs)
+        if isinstance(outcome, Exception):
+            # The error's message may quote the comment, so only its type and place go on.
+            place = traceback.extract_tb(outcome.__traceback__)[-1].name
+            detail = f"labelling it raised {type(outcome).__name__} in {place}"
+            return [RejectedError(Reason.PROCESSING_FAILED, detail)]
+        return outcome
+
+    async def _attempt(self, language: str, jobs: Sequence[Job]) -> list[Label] | Exception:
+        try:
+            asked = await self.ask(language, jobs)
+            verdicts = await self._models.detect(language, [question for question, _ in asked])
+            return [
+                _label(job, language, knowledge, verdict)
+                for job, (_, knowledge), verdict in zip(jobs, asked, verdicts, strict=True)
+            ]
+        except (UnavailableError, SetupError):
+            raise
+        except Exception as error:
+            return error
+
+
+def _label(job: Job, language: str, knowledge: Knowledge, verdict: Verdict) -> Label:
+    comment = job.comment
+    degraded = {
+        Degradation.NO_NEWS: job.lacks_story,
+        Degradation.WIKI_UNAVAILABLE: knowledge.wiki_unavailable,
+        Degradation.TRUNCATED: verdict.truncated
+        or max(len(comment.text.strip()), len(job.context)) > MAX_TEXT_CHARS,
+    }
+    probability = round(verdict.probability, 4)
+    return Label(
+        comment_id=comment.id,
+        news_id=comment.news_id,
+        ironic=probability >= verdict.threshold,
+        probability=probability,
+        threshold=verdict.threshold,
+        lang=language,
+        model=verdict.model,
+        entities=knowledge.entities,
+        evidence=[
+            evidence.model_copy(update={"text": evidence.text[:chars]})
+            for evidence, chars in zip(knowledge.evidence, verdict.knowledge_chars, strict=True)
+        ],
+        degraded=[kind for kind, applies in degraded.items() if applies],
+        created_at=comment.created_at or job.recorded_at,
+        labeled_at=datetime.now(UTC),
+        source=job.source,
+        meta=comment.meta,
+    )

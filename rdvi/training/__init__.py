@@ -1,0 +1,1 @@
+"""Making and scoring bundles. Training needs the `train` extra."""

@@ -1,0 +1,1 @@
+"""Where pages come from: a store on disk, or a MediaWiki server."""

@@ -1,0 +1,110 @@
+"""Building a wiki store."""
+
+import sqlite3
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from filelock import FileLock, Timeout
+from tqdm import tqdm
+
+from rdvi.errors import SetupError
+from rdvi.models.engines import RankerEngine
+from rdvi.segments import sentences
+from rdvi.wiki.dump import read_articles
+from rdvi.wiki.pages import MAX_PAGE_CHARS
+from rdvi.wiki.store import APPLICATION_ID, SCHEMA
+from rdvi.words import terms, title_key
+
+# Search covers a page's title, redirects and opening, which say what it is about.
+_LEAD_CHARS = 300
+
+
+class Imported(NamedTuple):
+    pages: int
+    with_vectors: int
+
+
+def import_wiki(
+    dumps: Sequence[Path], store: Path, language: str, ranker: RankerEngine, vector_seconds: float
+) -> Imported:
+    """Build the store beside its place and move it there whole, so a failure changes nothing."""
+    partial = store.with_name(f"{store.name}.partial")
+    try:
+        _refuse_to_overwrite(store)
+        store.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(store.with_name(f"{store.name}.lock"), blocking=False):
+            partial.unlink(missing_ok=True)
+            try:
+                with closing(sqlite3.connect(partial)) as db:
+                    db.executescript(f"PRAGMA journal_mode = OFF; {SCHEMA}")
+                    db.execute("INSERT INTO about VALUES (?, ?)", [language, ranker.version])
+                    pages = _add_pages(db, dumps)
+                    with_vectors = _add_vectors(db, ranker, vector_seconds)
+                    db.commit()
+                partial.replace(store)
+            finally:
+                partial.unlink(missing_ok=True)
+    except Timeout as error:
+        raise SetupError(f"Another import is writing {store}.") from error
+    except (OSError, sqlite3.Error) as error:
+        raise SetupError(f"Could not write {store}: {error}") from error
+    return Imported(pages, with_vectors)
+
+
+def _refuse_to_overwrite(store: Path) -> None:
+    if store.is_dir():
+        raise SetupError(f"{store} is a folder. A store is one file, such as {store / 'wiki.db'}.")
+    if store.exists() and store.stat().st_size:
+        with store.open("rb") as file:
+            # SQLite's header holds the application id at byte 68.
+            if int.from_bytes(file.read(72)[68:]) != APPLICATION_ID:
+                raise SetupError(f"{store} exists and is not a wiki store, so it was left alone.")
+
+
+def _add_pages(db: sqlite3.Connection, dumps: Sequence[Path]) -> int:
+    db.execute("CREATE TEMP TABLE names (key, is_redirect, popularity, page)")
+    page = 0
+    for page, (article, text) in enumerate(read_articles(dumps), 1):
+        titles = [article.title, *article.other_titles]
+        # Without a score, redirects are the best sign that a page is asked for.
+        popularity = len(titles) if article.popularity_score is None else article.popularity_score
+        db.execute(
+            "INSERT INTO pages VALUES (?, ?, ?, ?, ?, ?)",
+            [page, article.title, article.url, article.revision, popularity, text[:MAX_PAGE_CHARS]],
+        )
+        db.executemany(
+            "INSERT INTO names VALUES (?, ?, ?, ?)",
+            [(title_key(title), rank > 0, popularity, page) for rank, title in enumerate(titles)],
+        )
+        db.execute(
+            "INSERT INTO search (rowid, title, lead) VALUES (?, ?, ?)",
+            [page, " ".join(terms(" ".join(titles))), " ".join(terms(text[:_LEAD_CHARS]))],
+        )
+    if not page:
+        raise SetupError(f"There is no article in {', '.join(map(str, dumps))}.")
+    db.executescript("""
+        INSERT OR IGNORE INTO titles
+            SELECT key, page FROM names ORDER BY key, is_redirect, popularity DESC, page DESC;
+        INSERT INTO search (search) VALUES ('optimize');
+        CREATE VIRTUAL TABLE temp.vocabulary USING fts5vocab(main, search, row);
+        INSERT INTO terms SELECT term, doc FROM vocabulary;
+    """)
+    return page
+
+
+def _add_vectors(db: sqlite3.Connection, ranker: RankerEngine, seconds: float) -> int:
+    deadline = time.monotonic() + seconds
+    ranked = [page for (page,) in db.execute("SELECT id FROM pages ORDER BY popularity DESC, id")]
+    for done, page in enumerate(tqdm(ranked, desc="vectors", unit="page", disable=None)):
+        if time.monotonic() >= deadline:
+            return done
+        (text,) = db.execute("SELECT text FROM pages WHERE id = ?", [page]).fetchone()
+        if spans := sentences(text):
+            vectors = ranker.encode([text[start:end] for start, end in spans]).rows
+            blobs = [np.array(spans, "<i4").tobytes(), vectors.astype("<f2").tobytes()]
+            db.execute("INSERT INTO vectors VALUES (?, ?, ?)", [page, *blobs])
+    return len(ranked)

@@ -1,0 +1,119 @@
+"""Reading a wiki store: one SQLite file, which any number of workers can share read-only."""
+
+import asyncio
+import sqlite3
+import threading
+from collections.abc import Callable, Collection
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+import orjson
+from cachetools import LRUCache, cached
+
+from rdvi.errors import SetupError
+from rdvi.models.answers import Vectors
+from rdvi.wiki.pages import SEARCH_HITS, Encoded, Found, Page
+from rdvi.words import terms, title_key
+
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"RDVI")
+
+SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+CREATE TABLE about (language TEXT NOT NULL, ranker TEXT NOT NULL);
+CREATE TABLE pages (
+    id INTEGER PRIMARY KEY, title TEXT NOT NULL, url TEXT, revision INTEGER,
+    popularity REAL NOT NULL, text TEXT NOT NULL
+);
+CREATE TABLE titles (key TEXT PRIMARY KEY, page INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE vectors (page INTEGER PRIMARY KEY, spans BLOB NOT NULL, vectors BLOB NOT NULL);
+CREATE VIRTUAL TABLE search USING fts5(title, lead, content='', tokenize='ascii');
+CREATE TABLE terms (term TEXT PRIMARY KEY, pages INTEGER NOT NULL) WITHOUT ROWID;
+"""
+
+# SQLite scores every page that holds any term, so a query keeps its rarest terms up to this many.
+_SEARCH_POSTINGS = 10_000
+_CACHED_CHARS = 4_000_000
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise SetupError(f"There is no wiki store at {path}. Build one with `rdvi wiki import`.")
+        self._path = path
+        self._lock = threading.Lock()
+        try:
+            # An import replaces the file and never changes it, so no lock file is needed.
+            uri = f"{path.resolve().as_uri()}?immutable=1"
+            self._db = sqlite3.connect(uri, uri=True, check_same_thread=False)
+            if self._db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+                raise sqlite3.DatabaseError("it is some other database")
+            if (version := self._db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+                raise SetupError(f"The wiki store {path} has format {version}: upgrade RDVI.")
+            self.language, self._ranker = self._db.execute("SELECT * FROM about").fetchone()
+        except sqlite3.Error as error:
+            raise self._unreadable(error) from error
+        cache: LRUCache[object, Page] = LRUCache(_CACHED_CHARS, lambda page: len(page.text) + 200)
+        self._page = cached(cache)(self._read_page)
+
+    async def lookup(self, language: str, names: Collection[str]) -> Found:
+        return await asyncio.to_thread(self._find, language, names, self._titled)
+
+    async def search(self, language: str, texts: Collection[str]) -> Found:
+        return await asyncio.to_thread(self._find, language, texts, self._matching)
+
+    async def aclose(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def _find(
+        self, language: str, queries: Collection[str], page_ids: Callable[[str], sqlite3.Cursor]
+    ) -> Found:
+        if language != self.language:
+            return dict.fromkeys(queries, ())
+        try:
+            with self._lock:
+                return {
+                    query: tuple(self._page(page) for (page,) in page_ids(query))
+                    for query in queries
+                }
+        except sqlite3.Error as error:
+            raise self._unreadable(error) from error
+
+    def _titled(self, name: str) -> sqlite3.Cursor:
+        return self._db.execute("SELECT page FROM titles WHERE key = ?", [title_key(name)])
+
+    def _matching(self, text: str) -> sqlite3.Cursor:
+        # Terms are letters and digits alone, and are quoted, so none is read as FTS5 syntax.
+        return self._db.execute(
+            """WITH rarest AS (
+                SELECT term, sum(pages) OVER (ORDER BY pages, term) AS postings FROM terms
+                WHERE term IN (SELECT value FROM json_each(?))
+            )
+            SELECT rowid FROM search WHERE search MATCH (
+                SELECT coalesce(group_concat('"' || term || '"', ' OR '), '""')
+                FROM rarest WHERE postings <= ?
+            ) ORDER BY bm25(search, 4, 1), rowid LIMIT ?""",
+            [orjson.dumps(terms(text)).decode(), _SEARCH_POSTINGS, SEARCH_HITS],
+        )
+
+    def _read_page(self, page: int) -> Page:
+        title, url, revision, text, spans, vectors = self._db.execute(
+            """SELECT title, url, revision, text, spans, vectors
+            FROM pages LEFT JOIN vectors ON page = id WHERE id = ?""",
+            [page],
+        ).fetchone()
+        encoded = None
+        if spans:
+            pairs = [(start, end) for start, end in np.frombuffer(spans, "<i4").reshape(-1, 2).tolist()]
+            rows = np.frombuffer(vectors, "<f2").reshape(len(pairs), -1)
+            encoded = Encoded(pairs, Vectors(rows, self._ranker))
+        url = url or f"https://{self.language}.wikipedia.org/wiki/{quote(title.replace(' ', '_'))}"
+        return Page(title, url, revision, text, encoded)
+
+    def _unreadable(self, error: sqlite3.Error) -> SetupError:
+        return SetupError(
+            f"{self._path} is not a whole wiki store ({error}). Build one with `rdvi wiki import`."
+        )
