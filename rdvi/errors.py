@@ -23,6 +23,7 @@ class Reason(StrEnum):
     INVALID_CSV = "invalid_csv"
     INVALID_EVENT = "invalid_event"
     BLANK_TEXT = "blank_text"
+    TOMBSTONE = "tombstone"
     TOO_DEEP = "too_deep"
     TOO_LARGE = "too_large"
     UNSUPPORTED_LANGUAGE = "unsupported_language"

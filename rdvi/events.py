@@ -1,37 +1,28 @@
 """The events that come in and go out. `schemas/` is generated from these types."""
 
-import re
 from base64 import b64decode, b64encode
-from datetime import UTC, datetime
+from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    WithJsonSchema,
+)
 
-from rdvi.errors import Reason
+from rdvi.errors import Reason, RejectedError
+from rdvi.times import in_utc, respelled
 
 MAX_ID_CHARS = 512
-
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?:[ T]?(\d\d?)(:\d\d.*))?")
 
 
 def _as_text(value: Any) -> Any:
     return str(value) if type(value) is int else value
-
-
-def _as_iso(value: Any) -> Any:
-    """Spreadsheets write 2024/1/5 8:03. With the year first, that has only one reading."""
-    if isinstance(value, str) and (date := _YEAR_FIRST.fullmatch(value.strip())):
-        year, month, day, hour, rest = date.groups()
-        return f"{year}-{month:0>2}-{day:0>2}T{hour or 0:0>2}{rest or ':00'}"
-    return value
-
-
-def _in_utc(time: datetime) -> datetime:
-    try:
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except OverflowError as error:
-        raise ValueError("the time is out of range") from error
 
 
 Id = Annotated[
@@ -44,8 +35,8 @@ Id = Annotated[
 ]
 Time = Annotated[
     datetime,
-    BeforeValidator(_as_iso),
-    AfterValidator(_in_utc),
+    BeforeValidator(respelled),
+    AfterValidator(in_utc),
     WithJsonSchema({"type": ["string", "number"]}, "validation"),
 ]
 
@@ -166,6 +157,8 @@ class Original(Event):
     key: Base64 | None = None
     value: Base64 | None
     headers: list[Header] = []
+    timestamp: int | None = None
+    """The record's, in milliseconds of Unix time."""
 
 
 class DeadLetter(Event):
@@ -177,3 +170,9 @@ class DeadLetter(Event):
     source: Source
     original: Original | None
     """Null if it is too large to fit. `source` then says where to find it."""
+
+    @classmethod
+    def of(cls, rejection: RejectedError, source: Source, original: Original | None) -> Self:
+        return cls(
+            reason=rejection.reason, detail=rejection.detail, source=source, original=original
+        )

@@ -43,7 +43,8 @@ def choose_language(
         # A declared tag is the user's text, so only one that looks like a code is repeated.
         name = language if re.fullmatch("[a-z]{2,3}", language) else "the declared language"
         raise RejectedError(
-            Reason.UNSUPPORTED_LANGUAGE, f"no model for {name}; there is one for {', '.join(served)}"
+            Reason.UNSUPPORTED_LANGUAGE,
+            f"no model for {name}; there is one for {', '.join(served)}",
         )
     if len(served) == 1:
         return served[0]

@@ -1,5 +1,6 @@
 """From a batch of comments to a batch of labels. Files, streams and training all come here."""
 
+import re
 import traceback
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -20,6 +21,7 @@ from rdvi.wiki.pages import Wiki
 # Several times what the model reads. No stage sees more of a text than this.
 MAX_TEXT_CHARS = 2000
 _HARMLESS = "ok"
+_BLANK = re.compile(r"[\s\u200b-\u200f\u2060\ufeff]*")
 
 
 class Job(NamedTuple):
@@ -49,7 +51,9 @@ def story_wanted(comment: Comment) -> str | None:
 
 
 class Pipeline:
-    def __init__(self, bundles: Mapping[str, Bundle], wikis: Sequence[Wiki], models: Models) -> None:
+    def __init__(
+        self, bundles: Mapping[str, Bundle], wikis: Sequence[Wiki], models: Models
+    ) -> None:
         self._bundles = bundles
         self._wikis = wikis
         self._models = models
@@ -88,14 +92,28 @@ class Pipeline:
 
     async def fetch_ahead(self, story: Story) -> None:
         """Get a story's pages before its comments come."""
-        served = list(self._bundles)
         with suppress(RejectedError):
-            language = choose_language(served, story.title, story.lang, "", None)
-            await self._retriever.link(language, [Subject("", story.title, story.names)])
+            language = choose_language(list(self._bundles), story.title, story.lang, "", None)
+            subject = Subject("", story.title[:MAX_TEXT_CHARS], story.names)
+            await self._retriever.link(language, [subject])
+
+    async def warm_up(self) -> None:
+        """Load the models, or reach the server that has them."""
+        for language in self._bundles:
+            await self._try_harmless(language)
+
+    async def _try_harmless(self, language: str) -> None:
+        try:
+            await self._models.encode(language, [_HARMLESS])
+            await self._models.detect(language, [Question(_HARMLESS, _HARMLESS, (_HARMLESS,))])
+        except (SetupError, UnavailableError):
+            raise
+        except Exception as error:
+            raise UnavailableError(f"the models fail on any text: {error}") from error
 
     def _language(self, job: Job) -> str:
         text, context, _ = job.subject
-        if not text:
+        if _BLANK.fullmatch(text):
             raise RejectedError(Reason.BLANK_TEXT, "the text is empty or only white space")
         story_tag = job.story.lang if job.story else None
         return choose_language(list(self._bundles), text, job.comment.lang, context, story_tag)
@@ -108,16 +126,12 @@ class Pipeline:
         if not isinstance(outcome, Exception):
             return outcome
         # A comment is to blame only if it fails again just after a harmless one went through.
-        try:
-            await self._models.encode(language, [_HARMLESS])
-            await self._models.detect(language, [Question(_HARMLESS, _HARMLESS, (_HARMLESS,))])
-        except SetupError:
-            raise
-        except Exception as error:
-            raise UnavailableError(f"the models fail on any text: {error}") from error
+        await self._try_harmless(language)
         if len(jobs) > 1:
             halves = jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]
-            return [each for half in halves for each in await self._isolate_failures(language, half)]
+            return [
+                each for half in halves for each in await self._isolate_failures(language, half)
+            ]
         outcome = await self._attempt(language, jobs)
         if isinstance(outcome, Exception):
             # The error's message may quote the comment, so only its type and place go on.

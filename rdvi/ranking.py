@@ -124,7 +124,9 @@ class Ranking:
     async def _recurring_vectors(
         self, language: str, texts: set[str], ranker: str
     ) -> dict[str, Vector]:
-        found = {text: self._vectors[ranker, text] for text in texts if (ranker, text) in self._vectors}
+        found = {
+            text: self._vectors[ranker, text] for text in texts if (ranker, text) in self._vectors
+        }
         if missing := sorted(texts - found.keys()):
             fresh = await self._models.encode(language, missing)
             if fresh.ranker != ranker:
@@ -143,7 +145,9 @@ def _best(
         if scores[position] < min_score or len(chosen) == settings.top_k:
             break
         owner, anchor = shortlist[position]
-        start, end = segment(owner.spans, anchor, window=settings.window, max_chars=settings.max_chars)
+        start, end = segment(
+            owner.spans, anchor, window=settings.window, max_chars=settings.max_chars
+        )
         if not any(page is owner.page and a < end and start < b for page, a, b, _ in chosen):
             chosen.append((owner.page, start, end, round(float(scores[position]), 4)))
     return [

@@ -1,6 +1,8 @@
-"""What is kept of a news event."""
+"""What is kept of a news event, and the table in which comments find it."""
 
-from datetime import datetime
+import sqlite3
+import threading
+from collections.abc import Collection, Iterable
 from typing import Literal, Self
 
 from rdvi.entities import leading_names
@@ -12,22 +14,65 @@ _TITLE_CHARS = 4096
 
 
 class Story(Event):
+    """A news event as the workers share it. Times are seconds of Unix time."""
+
     schema_version: Literal[1] = 1
     id: str
     title: str
     names: tuple[str, ...] = ()
     """The names that the body uses most."""
     lang: str | None = None
-    version: tuple[float, float] = (0, 0)
-    """Of two versions the greater wins: by `updated_at`, then by when the event was recorded."""
+    updated_at: float | None = None
+    recorded_at: float = 0
 
     @classmethod
-    def of(cls, news: News, recorded_at: datetime | None = None) -> Self:
-        recorded = recorded_at.timestamp() if recorded_at else 0
+    def of(cls, news: News, recorded_at: float = 0) -> Self:
         return cls(
             id=news.id,
             title=news.title[:_TITLE_CHARS],
             names=leading_names(news.body[:_BODY_CHARS], _BODY_NAMES) if news.body else (),
             lang=news.lang,
-            version=(news.updated_at.timestamp() if news.updated_at else recorded, recorded),
+            updated_at=news.updated_at.timestamp() if news.updated_at else None,
+            recorded_at=recorded_at,
         )
+
+
+class StoryTable:
+    """The latest version of each story, in a temporary file that goes when the process does."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._db = sqlite3.connect("", check_same_thread=False)
+        self._db.executescript("""
+            PRAGMA journal_mode = OFF;
+            PRAGMA cache_size = -32000;
+            CREATE TABLE stories (id BLOB PRIMARY KEY, updated_at, recorded_at, kept_at, story);
+        """)
+
+    def add(self, stories: Iterable[tuple[Story, float]]) -> None:
+        """Take stories, each with the time from which it counts as kept."""
+        rows = [
+            (story.id.encode(), story.updated_at, story.recorded_at, at, story.model_dump_json())
+            for story, at in stories
+        ]
+        with self._lock, self._db:
+            self._db.executemany(
+                """INSERT INTO stories VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE
+                SET updated_at = ?2, recorded_at = ?3, kept_at = ?4, story = ?5
+                WHERE iif(?2 != updated_at, ?2 > updated_at, ?3 >= recorded_at)""",
+                rows,
+            )
+
+    def find(self, ids: Collection[str | None]) -> dict[str | None, Story]:
+        query = "SELECT story FROM stories WHERE id = ?"
+        with self._lock:
+            return {
+                each: Story.model_validate_json(story)
+                for each in ids
+                if each is not None
+                for (story,) in self._db.execute(query, [each.encode()])
+            }
+
+    def forget(self, kept_before: float) -> None:
+        with self._lock, self._db:
+            self._db.execute("DELETE FROM stories WHERE kept_at < ?", [kept_before])

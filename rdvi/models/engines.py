@@ -1,10 +1,12 @@
 """The ranker and the detector, from text to answer. Triton and in-process use both run these."""
 
+import re
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +38,23 @@ class Hardware:
     device: str | None = None
     # For the keys and values of headlines and segments. 512 MB hold about 29,000 tokens.
     memory_mb: int = 512
+
+    @classmethod
+    def chosen(cls, name: str, memory_mb: int) -> Self:
+        """`auto` takes a GPU if there is one, and the `gpu` extra to use it with."""
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+            raise SetupError(f"A device is auto, cpu, cuda or cuda:N, not {name!r}.")
+        # Importing torch takes seconds, so only a machine with NVIDIA's driver pays for it.
+        likely = Path("/dev/nvidiactl").exists() and all(map(find_spec, ("torch", "transformers")))
+        if name == "cpu" or (name == "auto" and not likely):
+            return cls(None, memory_mb)
+        with needs_extra("gpu"):
+            from rdvi.models.gpu import gpu_count
+        if int(name.partition(":")[2] or 0) < gpu_count():
+            return cls("cuda" if name == "auto" else name, memory_mb)
+        if name == "auto":
+            return cls(None, memory_mb)
+        raise SetupError(f"There is no device {name}: torch finds {gpu_count()} GPUs.")
 
     def backend(self, bundle: Bundle, role: Role) -> Backend:
         memory_bytes = self.memory_mb * 2**20 if role == "detector" else 0
@@ -91,7 +110,9 @@ class DetectorEngine:
         ordered = [prompts[index] for index in order]
         sizes = [sum(len(block.ids) for block in prompt.background) for prompt in ordered]
         if max(sizes) > self._backend.memory_rows:
-            raise SetupError("The detector's memory is too small for one prompt: raise --memory-mb.")
+            raise SetupError(
+                "The detector's memory is too small for one prompt: raise --memory-mb."
+            )
         logits = []
         with self._memory_lock:
             for part in runs(sizes, self._backend.memory_rows):

@@ -14,6 +14,10 @@ from rdvi.models.weights import verified_base
 _TOKENS_PER_RUN = 8192
 
 
+def gpu_count() -> int:
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
 class TorchBackend:
     def __init__(self, bundle: Bundle, role: Role, memory_bytes: int, device: str) -> None:
         self.folder = verified_base(bundle)

@@ -61,7 +61,9 @@ def _build(bundle: Bundle, role: Role, base_copy: Path | None, folder: Path) -> 
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         staged = Path(scratch) / "staged"
         staged.mkdir()
-        onnx.save(compiled, staged / "model.onnx", save_as_external_data=True, location="model.data")
+        onnx.save(
+            compiled, staged / "model.onnx", save_as_external_data=True, location="model.data"
+        )
         for name in ("config.json", "tokenizer.json"):
             shutil.copyfile(base / name, staged / name)
         (staged / "sha256.json").write_bytes(orjson.dumps(checksums(staged, _FILES)))

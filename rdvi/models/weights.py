@@ -32,7 +32,9 @@ def fetch_base(name: str) -> Path:
 def verified_base(bundle: Bundle, copy: Path | None = None) -> Path:
     base = bundle.manifest.base
     folder = copy or fetch_base(base.name)
-    verify(folder, base.sha256, f"{bundle.name} needs the exact {base.name} that it was trained on.")
+    verify(
+        folder, base.sha256, f"{bundle.name} needs the exact {base.name} that it was trained on."
+    )
     return folder
 
 

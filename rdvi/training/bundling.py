@@ -24,7 +24,9 @@ async def build_bundle(
 ) -> Bundle:
     manifest = ranker.manifest.model_copy(update={"retrieval": preset.retrieval, "detector": None})
     async with serve(Bundle(ranker.folder, manifest)) as pipeline:
-        sets = {name: await _examples(pipeline, manifest.language, rows) for name, rows in train.items()}
+        sets = {
+            name: await _examples(pipeline, manifest.language, rows) for name, rows in train.items()
+        }
     detector = train_detector(ranker, sets, preset, recipe, out)
     if not out.samefile(ranker.folder):
         for name in manifest.ranker.sha256:

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import orjson
 
 from rdvi.errors import SetupError
 from rdvi.events import Comment
-
-Split = Literal["train", "dev"]
 
 
 class Row(NamedTuple):
@@ -17,7 +15,7 @@ class Row(NamedTuple):
     ironic: bool
 
 
-def load_sets(data: Path, split: Split) -> dict[str, list[Row]]:
+def load_sets(data: Path, split: str) -> dict[str, list[Row]]:
     """The rows of each set that has a folder under `data`."""
     readers = {"tosarcasm": (_tosarcasm, "json"), "ciron": (_ciron, "tsv")}
     sets = {}

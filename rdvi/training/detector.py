@@ -128,7 +128,10 @@ def _untrained(
     ids = [vocabulary.word_id(word) for word in (*words.ironic, *words.literal)]
     network = Network("detector", pretrained.bert, len(ids))
     predictions = pretrained.cls.predictions
-    output = {"output.weight": predictions.decoder.weight[ids], "output.bias": torch.zeros(len(ids))}
+    output = {
+        "output.weight": predictions.decoder.weight[ids],
+        "output.bias": torch.zeros(len(ids)),
+    }
     network.head.load_state_dict(predictions.transform.state_dict() | output)
     return network
 

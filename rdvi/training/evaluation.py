@@ -69,13 +69,17 @@ def score(labelled: Labelled) -> dict[str, float]:
 def fit_calibration(uncalibrated: Sequence[Labelled]) -> Calibration:
     """Every set and both classes count alike, so probabilities assume an even base rate."""
     chances = np.concatenate([each.probabilities for each in uncalibrated]).clip(5e-5, 1 - 5e-5)
-    weights = [compute_sample_weight("balanced", each.truth) / len(each.truth) for each in uncalibrated]
+    weights = [
+        compute_sample_weight("balanced", each.truth) / len(each.truth) for each in uncalibrated
+    ]
     fitted = LogisticRegression().fit(
         np.log(chances / (1 - chances))[:, None],
         np.concatenate([each.truth for each in uncalibrated]),
         sample_weight=np.concatenate(weights) * len(chances) / len(weights),
     )
-    return Calibration(slope=round(fitted.coef_.item(), 4), intercept=round(fitted.intercept_.item(), 4))
+    return Calibration(
+        slope=round(fitted.coef_.item(), 4), intercept=round(fitted.intercept_.item(), 4)
+    )
 
 
 def fit_threshold(calibrated: Sequence[Labelled]) -> float:

@@ -63,7 +63,10 @@ def fit(
         if step % _CHECKPOINT_STEPS == 0:
             checkpoint.parent.mkdir(parents=True, exist_ok=True)
             partial = checkpoint.with_suffix(".partial")
-            optimiser_state = {"optimizer": optimizer.state_dict(), "schedule": schedule.state_dict()}
+            optimiser_state = {
+                "optimizer": optimizer.state_dict(),
+                "schedule": schedule.state_dict(),
+            }
             torch.save({"weights": trained, **optimiser_state}, partial)
             partial.replace(checkpoint)
     model.eval()

@@ -41,7 +41,9 @@ _CACHED_CHARS = 4_000_000
 class Store:
     def __init__(self, path: Path) -> None:
         if not path.is_file():
-            raise SetupError(f"There is no wiki store at {path}. Build one with `rdvi wiki import`.")
+            raise SetupError(
+                f"There is no wiki store at {path}. Build one with `rdvi wiki import`."
+            )
         self._path = path
         self._lock = threading.Lock()
         try:
@@ -107,7 +109,9 @@ class Store:
         ).fetchone()
         encoded = None
         if spans:
-            pairs = [(start, end) for start, end in np.frombuffer(spans, "<i4").reshape(-1, 2).tolist()]
+            pairs = [
+                (start, end) for start, end in np.frombuffer(spans, "<i4").reshape(-1, 2).tolist()
+            ]
             rows = np.frombuffer(vectors, "<f2").reshape(len(pairs), -1)
             encoded = Encoded(pairs, Vectors(rows, self._ranker))
         url = url or f"https://{self.language}.wikipedia.org/wiki/{quote(title.replace(' ', '_'))}"
