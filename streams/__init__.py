@@ -1,0 +1,1 @@
+"""Kafka: topics, Faust agents, the join, and the guarantee that no comment is lost."""

@@ -1,0 +1,129 @@
+"""The delivery guarantee. `Lane._deliver` is all of it.
+
+Faust acknowledges events one by one and works out offsets from that, which loses events and stalls
+on gaps in the log. Here a batch is one fetch, and carries the positions at which that fetch ended.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import structlog
+from aiokafka import ConsumerRecord, TopicPartition
+
+from streams.progress import Progress
+from streams.publisher import Publisher
+from streams.records import Outgoing
+
+Positions = Mapping[TopicPartition, int]
+Handler = Callable[[Sequence[ConsumerRecord]], Awaitable[list[Outgoing]]]
+
+BATCH_RECORDS = 128
+# One is at the models while the other is in retrieval or on its way to the broker.
+BATCHES_IN_FLIGHT = 2
+# Well under the rebalance timeout and a pod's usual grace period, 30 s each.
+DRAIN_SECONDS = 10
+
+log = structlog.get_logger()
+
+
+class Member(Protocol):
+    """This worker's place in the consumer group."""
+
+    async def fetch(self, topic: str) -> tuple[list[ConsumerRecord], Positions]: ...
+
+    async def commit_positions(self, positions: Positions) -> bool:
+        """False if the group has moved on without us."""
+
+
+@dataclass
+class Batch:
+    lane: "Lane"
+    records: list[ConsumerRecord]
+    positions: Positions
+    previous: asyncio.Event
+    settled: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Lane:
+    """One topic's partitions, for as long as this worker has them."""
+
+    def __init__(
+        self, topic: str, member: Member, publisher: Publisher, progress: Progress
+    ) -> None:
+        self._topic = topic
+        self._member = member
+        self._publisher = publisher
+        self._progress = progress
+        self._slots = asyncio.Semaphore(BATCHES_IN_FLIGHT)
+        self._settling = asyncio.Lock()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._closed = False
+
+    async def _deliver(self, batch: Batch, handle: Handler) -> None:
+        # 1. Every record becomes a label, a story, a retry or a dead letter. An outage waits here.
+        unsent = await handle(batch.records)
+        # 2. Batches settle in the order of their fetches, so no commit passes unfinished work.
+        await batch.previous.wait()
+        # 3. A stop or a rebalance waits for this block, and so repeats nothing.
+        async with self._settling:
+            # 4. The broker acknowledges every result.
+            await self._progress.with_kafka(self._topic, lambda: self._publisher.drain(unsent))
+            # 5. Only then are the offsets committed. A crash before this repeats this one batch.
+            if not await self._progress.with_kafka(
+                self._topic, lambda: self._member.commit_positions(batch.positions)
+            ):
+                log.warning("partitions_lost", topic=self._topic, repeated=len(batch.records))
+                return
+        self._progress.beat(self._topic)
+        batch.settled.set()
+        self._slots.release()
+
+    async def deliver(self, batch: Batch, handle: Handler) -> None:
+        await self._until_closed(self._deliver(batch, handle))
+
+    async def feed(self, agent: Callable[[Batch], Awaitable[None]]) -> None:
+        await self._until_closed(self._feed(agent))
+
+    async def close(self) -> None:
+        """Finish what is being published. The partitions' next owner does the rest again."""
+        self._closed = True
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._settling.acquire(), DRAIN_SECONDS)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._progress.forget(self._topic)
+
+    async def _feed(self, agent: Callable[[Batch], Awaitable[None]]) -> None:
+        """Nothing is fetched without a free slot, which bounds memory in an outage."""
+        previous = asyncio.Event()
+        previous.set()
+        reached: Positions = {}
+        self._progress.beat(self._topic)
+        while True:
+            await self._slots.acquire()
+            records, positions = await self._member.fetch(self._topic)
+            # Aborted records and transaction markers move a position and bring no record.
+            while not records and positions.items() <= reached.items():
+                if previous.is_set():
+                    self._progress.beat(self._topic)
+                records, positions = await self._member.fetch(self._topic)
+            moved = dict(positions.items() - reached.items())
+            batch = Batch(self, records, moved, previous)
+            reached, previous = {**reached, **positions}, batch.settled
+            await agent(batch)
+
+    async def _until_closed(self, work: Coroutine[Any, Any, None]) -> None:
+        """Closing the lane cancels the work, but not the agent that waits for it."""
+        if self._closed:
+            work.close()
+            return
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
