@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
+
+.PHONY: demo test lint stack chaos bench schemas
+
+demo: .venv/base.done
+	@$(BIN)/rdvi wiki import examples/notes.jsonl --lang zh --store .stack/examples.db
+	@$(BIN)/rdvi label examples/comments.jsonl --news examples/news.jsonl \
+		--wiki .stack/examples.db > .stack/example-labels.jsonl
+	@$(BIN)/python examples/table.py < .stack/example-labels.jsonl
+
+test: .venv/dev.done
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/dev.done
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+stack: .venv/stack.done
+	@exec $(BIN)/python -m scripts.stack
+
+chaos: .venv/stack.done
+	@exec $(BIN)/python -m scripts.chaos $(ARGS)
+
+bench: .venv/dev.done
+	@$(BIN)/python -m benchmarks.throughput $(if $(DATA),--data $(DATA)) $(ARGS)
+
+schemas: .venv/base.done
+	$(BIN)/python -m scripts.schemas
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/base.done: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e .
+	@touch $@
+
+# One for each extra.
+.venv/%.done: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e ".[$*]"
+	@touch $@

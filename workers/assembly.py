@@ -1,0 +1,68 @@
+"""A pipeline, put together from settings."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from rdvi.errors import SetupError
+from rdvi.models.answers import Models
+from rdvi.models.bundle import Bundle
+from rdvi.models.engines import Hardware
+from rdvi.models.local import LocalModels
+from rdvi.models.prepare import cache_folder
+from rdvi.pipeline import Pipeline
+from rdvi.wiki.pages import Wiki
+from rdvi.wiki.store import Store
+from workers.settings import ModelSettings, TritonSettings, WikiSettings
+
+HOW_TO_GET_A_WIKI = (
+    "Build a store with `rdvi wiki import DUMP --lang zh --store PATH` and pass --wiki PATH, "
+    "or pass a MediaWiki's URL, or --wiki off."
+)
+
+
+def hardware(settings: ModelSettings) -> Hardware:
+    return Hardware.chosen(settings.device, settings.memory_mb)
+
+
+def assemble(
+    bundles: Mapping[str, Bundle],
+    models: ModelSettings,
+    wikis: WikiSettings,
+    triton: TritonSettings | None = None,
+    *,
+    wiki_wait: float = 60,
+) -> Pipeline:
+    """Call it inside the event loop that will use it."""
+    sources = [_wiki(source, wikis, wiki_wait) for source in wikis.wiki if source.lower() != "off"]
+    return Pipeline(bundles, sources, _models(bundles, models, triton))
+
+
+def _models(
+    bundles: Mapping[str, Bundle], local: ModelSettings, remote: TritonSettings | None
+) -> Models:
+    if not remote or not remote.triton:
+        return LocalModels(bundles, hardware(local))
+    from rdvi.models.triton import TritonModels, TritonTls
+
+    files = (remote.triton_ca, remote.triton_cert, remote.triton_key)
+    return TritonModels(
+        remote.triton, TritonTls(*files) if remote.triton_tls or any(files) else None
+    )
+
+
+def _wiki(source: str, settings: WikiSettings, default_wait: float) -> Wiki:
+    if "://" not in source:
+        return Store(Path(source).expanduser())
+    if not source.lower().startswith(("http://", "https://")):
+        raise SetupError("A wiki's URL starts with https:// or http://.")
+    from rdvi.wiki.live import LiveOptions, LiveWiki
+
+    options = LiveOptions(
+        cache=cache_folder() / "live-wiki.db",
+        wait_seconds=default_wait if settings.wiki_wait is None else settings.wiki_wait,
+        contact=settings.wiki_contact,
+        search=settings.wiki_search,
+        requests_per_minute=settings.wiki_rate,
+        replicas=settings.replicas,
+    )
+    return LiveWiki(source, options)

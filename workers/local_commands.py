@@ -1,0 +1,103 @@
+"""`rdvi label`, `rdvi wiki import` and `rdvi prepare`, which need no server."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, get_args
+
+import structlog
+from cyclopts import Parameter
+
+from rdvi.errors import SetupError
+from rdvi.language import primary
+from rdvi.models import prepare as preparing
+from rdvi.models.bundle import Role, open_bundles
+from rdvi.models.engines import RankerEngine
+from workers.assembly import HOW_TO_GET_A_WIKI, assemble, hardware
+from workers.label import Files, label_file
+from workers.settings import FieldSettings, ModelSettings, Seconds, TritonSettings, WikiSettings
+
+Input = Annotated[Path, Parameter(allow_leading_hyphen=True)]
+
+log = structlog.get_logger()
+
+
+async def label(
+    file: Input,
+    /,
+    *,
+    news: Input | None = None,
+    rejects: Path | None = None,
+    encoding: str = "utf-8",
+    wikis: WikiSettings = WikiSettings(),
+    fields: FieldSettings = FieldSettings(),
+    models: ModelSettings = ModelSettings(),
+    triton: TritonSettings = TritonSettings(),
+) -> int:
+    """Label a file of comments, and write the labels to standard output as JSON Lines.
+
+    It exits with 0, or 1 if some rows were rejected, or 2 if it could not run.
+
+    Parameters
+    ----------
+    file
+        JSON Lines or CSV. `-` is standard input.
+    news
+        The stories that the comments name, as JSON Lines or CSV.
+    rejects
+        Write a dead letter here for each rejected row.
+    encoding
+        Of both files, such as gb18030.
+    """
+    if not wikis.wiki:
+        log.warning("no_wiki", advice=f"Labels will have no evidence. {HOW_TO_GET_A_WIKI}")
+    async with assemble(open_bundles(models.model), models, wikis, triton) as pipeline:
+        files = Files(file, news, rejects, encoding)
+        return min(await label_file(pipeline, files, fields, sys.stdout.buffer), 1)
+
+
+def import_wiki(
+    dump: tuple[Path, ...],
+    /,
+    *,
+    lang: str,
+    store: Path,
+    vector_seconds: Seconds = 600,
+    models: ModelSettings = ModelSettings(),
+) -> None:
+    """Build a wiki store. If that fails, an older store at the same path stays whole.
+
+    Parameters
+    ----------
+    dump
+        Wikimedia's CirrusSearch dump or plain JSON Lines: files, compressed or not, or a folder.
+    lang
+        The pages' language, such as zh.
+    store
+        The file to write.
+    vector_seconds
+        How long to spend on sentence vectors, for the most popular pages first.
+    """
+    from rdvi.wiki import importer
+
+    bundles = open_bundles(models.model)
+    if (language := primary(lang)) not in bundles or not language:
+        raise SetupError(f"There is no model for {lang}, only for {', '.join(bundles)}.")
+    ranker = RankerEngine(bundles[language], hardware(models))
+    imported = importer.import_wiki(dump, store, language, ranker, vector_seconds)
+    log.info("wiki_imported", store=str(store), **imported._asdict())
+
+
+def prepare(*, model: tuple[Path, ...] = (), base: Path | None = None) -> None:
+    """Merge and quantize the models into the cache now, rather than at their first use.
+
+    Parameters
+    ----------
+    model
+        A bundle to use in place of the shipped one of its language. Repeats.
+    base
+        A folder with a copy of the base model, for a machine that cannot reach Hugging Face.
+    """
+    for bundle in open_bundles(model).values():
+        for role in get_args(Role):
+            folder = preparing.prepare(bundle, role, base=base)
+            log.info("model_prepared", model=bundle.name, role=role, folder=str(folder))
