@@ -17,6 +17,7 @@ lint: .venv/dev.done
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	for model in model_repo/*/1/model.py; do $(BIN)/mypy $$model || exit; done
 	$(BIN)/lint-imports
 
 stack: .venv/stack.done

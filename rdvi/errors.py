@@ -1,5 +1,6 @@
 """The three ways in which work fails, each of which calls for its own response."""
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -37,6 +38,23 @@ class RejectedError(Exception):
         super().__init__(f"{reason}: {detail}")
         self.reason = reason
         self.detail = detail
+
+
+def blamed_on_event(error: Exception) -> RejectedError:
+    """The error's message may quote the event, so only its type and place go on."""
+    place = traceback.extract_tb(error.__traceback__)[-1].name
+    return RejectedError(Reason.PROCESSING_FAILED, f"it raised {type(error).__name__} in {place}")
+
+
+@contextmanager
+def for_one_event() -> Iterator[None]:
+    """Around work on nothing but one event, which would fail again after every restart."""
+    try:
+        yield
+    except RejectedError:
+        raise
+    except Exception as error:
+        raise blamed_on_event(error) from None
 
 
 @contextmanager

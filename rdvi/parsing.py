@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic_core import ValidationError, from_json
 
-from rdvi.errors import Reason, RejectedError, SetupError, explain
+from rdvi.errors import Reason, RejectedError, SetupError, explain, for_one_event
 from rdvi.events import Comment, News
 
 Input = TypeVar("Input", Comment, News)
@@ -83,6 +83,7 @@ class Parser(Generic[Input]):
         columns = {loosely(name): value for name, value in record.items()}
         return {name: columns.get(loosely(path)) for name, path in self.paths.items()}
 
+    @for_one_event()
     def _validate(self, fields: Mapping[str, Any]) -> Input:
         given = {
             name: value

@@ -1,14 +1,20 @@
 """From a batch of comments to a batch of labels. Files, streams and training all come here."""
 
 import re
-import traceback
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple, Self
 
-from rdvi.errors import Reason, RejectedError, SetupError, UnavailableError
+from rdvi.errors import (
+    Reason,
+    RejectedError,
+    SetupError,
+    UnavailableError,
+    blamed_on_event,
+    for_one_event,
+)
 from rdvi.events import Comment, Degradation, Label, Source
 from rdvi.language import choose_language
 from rdvi.models.answers import Models, Verdict
@@ -63,8 +69,9 @@ class Pipeline:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for part in (*self._wikis, self._models):
-            await part.aclose()
+        for wiki in self._wikis:
+            await wiki.aclose()
+        await self._models.aclose()
 
     async def label(self, jobs: Sequence[Job]) -> list[Label | RejectedError]:
         """A result for each job, in order. An `UnavailableError` means: try the batch again."""
@@ -111,6 +118,7 @@ class Pipeline:
         except Exception as error:
             raise UnavailableError(f"the models fail on any text: {error}") from error
 
+    @for_one_event()
     def _language(self, job: Job) -> str:
         text, context, _ = job.subject
         if _BLANK.fullmatch(text):
@@ -133,12 +141,7 @@ class Pipeline:
                 each for half in halves for each in await self._isolate_failures(language, half)
             ]
         outcome = await self._attempt(language, jobs)
-        if isinstance(outcome, Exception):
-            # The error's message may quote the comment, so only its type and place go on.
-            place = traceback.extract_tb(outcome.__traceback__)[-1].name
-            detail = f"labelling it raised {type(outcome).__name__} in {place}"
-            return [RejectedError(Reason.PROCESSING_FAILED, detail)]
-        return outcome
+        return [blamed_on_event(outcome)] if isinstance(outcome, Exception) else outcome
 
     async def _attempt(self, language: str, jobs: Sequence[Job]) -> list[Label] | Exception:
         try:

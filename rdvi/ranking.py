@@ -44,7 +44,7 @@ class _Sentences:
         self._anchors = np.flatnonzero(lengths >= _MIN_ANCHOR_CHARS)
         self._bm25 = None
         if len(self._anchors) > _SHORTLIST:
-            words = [terms(self.text(anchor)) for anchor in self._anchors]
+            words = [terms(self.text(anchor)) for anchor in self._anchors.tolist()]
             if any(words):
                 self._bm25 = bm25s.BM25()
                 self._bm25.index(words, show_progress=False)

@@ -25,7 +25,9 @@ def respelled(value: Any) -> Any:
     try:
         # Each reading has its own defaults, so a date with a part missing has two readings too.
         readings = {
-            parser.parse(text, default, dayfirst=day_first and not year_first, tzinfos=_zone)
+            parser.parse(
+                text, default=default, dayfirst=day_first and not year_first, tzinfos=_zone
+            )
             for default, day_first in ((datetime(2000, 1, 1), False), (datetime(2004, 3, 2), True))
         }
     except (ValueError, OverflowError):

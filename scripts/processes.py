@@ -40,7 +40,7 @@ def is_free(port: int) -> bool:
 
 
 def free_port() -> int:
-    """Below the range of outgoing connections, which could take a port while its server restarts."""
+    """Below the range of outgoing connections, which could take the port during a restart."""
     first = 20_000 + os.getpid() % 100 * 100
     port = next(each for each in range(first, 32_000) if each not in _handed_out and is_free(each))
     _handed_out.add(port)

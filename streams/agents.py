@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import faust
 import structlog
+from faust.app import BootStrategy
+from faust.transport.drivers.aiokafka import Transport
 
 from streams.broker import Broker
 from streams.consumer import LaneConsumer
@@ -18,11 +20,21 @@ _LEAVE_SECONDS = 5
 log = structlog.get_logger()
 
 
+class _ConsumerOnly(BootStrategy):
+    enable_kafka_producer = False
+    # It listens on every address, and its health check cannot fail.
+    enable_web = False
+
+
+class _Transport(Transport):
+    Consumer = LaneConsumer
+
+
 class _App(faust.App):
-    class BootStrategy(faust.App.BootStrategy):
-        enable_kafka_producer = False
-        # It listens on every address, and its health check cannot fail.
-        enable_web = False
+    BootStrategy = _ConsumerOnly
+
+    def _new_transport(self) -> Transport:
+        return _Transport(self.conf.broker_consumer, self)
 
     def _create_directories(self) -> None:
         """There are no tables, and the disk may be read-only."""
@@ -52,8 +64,7 @@ class Agents:
             topic_allow_declare=False,
             stream_recovery_delay=0,
         )
-        self._app.transport.Consumer = LaneConsumer
-        self._consumer: LaneConsumer = self._app.consumer
+        self._consumer = cast(LaneConsumer, self._app.consumer)
         self._consumer.owner = self
         self._channels = {topic: self._agent(topic, handle) for topic, handle in handlers.items()}
         self._publishers = {topic: Publisher(broker) for topic in handlers}

@@ -104,7 +104,7 @@ class Broker:
         )
 
 
-class Admin(AIOKafkaAdminClient):
+class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
     async def partitions(self, topic: str) -> list[TopicPartition]:
         """Empty if the topic does not exist. aiokafka's own question would create it."""
         reply = await self._send_request(MetadataRequest([topic], allow_auto_topic_creation=False))

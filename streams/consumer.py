@@ -39,8 +39,10 @@ class Owner(Protocol):
 class _Thread(driver.AIOKafkaConsumerThread):
     """Faust keeps the Kafka client in a thread, so heartbeats go on while the main loop is busy."""
 
+    consumer: "LaneConsumer"
+
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
-        owner: Owner = self.consumer.owner
+        owner = self.consumer.owner
         return reader(
             owner.broker,
             group_id=self.app.conf.id,
@@ -61,7 +63,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
                 await asyncio.sleep(1)
 
     async def subscribe(self, topics: Iterable[str]) -> None:
-        owner: Owner = self.consumer.owner
+        owner = self.consumer.owner
         # Naming a missing topic would create it, and the input topics are not ours to create.
         pattern = f"({'|'.join(map(re.escape, owner.subscription))})$"
         wanted = {"pattern": pattern} if owner.awaits_topic else {"topics": owner.subscription}
@@ -103,7 +105,7 @@ class LaneConsumer(driver.Consumer):
         return True
 
     async def raise_group_errors(self) -> None:
-        """aiokafka holds these for the next fetch, which a worker without partitions never makes."""
+        """aiokafka keeps these for a fetch, which a worker without partitions never makes."""
 
         async def check(consumer: AIOKafkaConsumer) -> None:
             consumer._coordinator.check_errors()

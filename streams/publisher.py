@@ -34,7 +34,7 @@ class Publisher:
     async def aclose(self) -> None:
         producer, self._producer = self._producer, None
         if producer:
-            # `stop` waits for a broker that may be gone, and leaves its sender running if cut short.
+            # `stop` waits for a broker that may be gone. Cut short, it leaves the sender running.
             with suppress(TimeoutError, KafkaError):
                 await asyncio.wait_for(producer.stop(), _CLOSE_SECONDS)
             with suppress(KafkaError):

@@ -1,4 +1,4 @@
-"""`rdvi train ranker`, `rdvi train detector` and `rdvi evaluate`. Defaults make the shipped bundle."""
+"""`rdvi train ranker`, `rdvi train detector` and `rdvi evaluate`."""
 
 from pathlib import Path
 

@@ -47,7 +47,7 @@ def pack(blocks: Sequence[Block], memory_rows: Sequence[Sequence[int]] | None = 
         positions=np.arange(bounds[-1]) + np.repeat(offsets, lengths),
         token_types=np.repeat(np.array([block.token_type for block in blocks], np.int64), lengths),
         bounds=bounds,
-        reads=bounds[:-1] + [block.read_at for block in blocks],
+        reads=bounds[:-1] + np.array([block.read_at for block in blocks], np.int64),
         read_bounds=np.arange(len(blocks) + 1, dtype=np.int64),
         memory_rows=np.fromiter(chain.from_iterable(remembered), np.int64),
         memory_bounds=np.array([0, *accumulate(map(len, remembered))], np.int64),

@@ -24,8 +24,8 @@ class Base(_Section):
 class Retrieval(_Section):
     """How the knowledge that the detector was trained on was chosen."""
 
-    top_k: int = Field(1, ge=1)
-    window: int = Field(3, ge=1)
+    top_k: int = Field(default=1, ge=1)
+    window: int = Field(default=3, ge=1)
     max_chars: int = 180
     min_score: float = 0.0
     min_search_score: float = 0.0

@@ -78,8 +78,9 @@ class Network(nn.Module):
     def run(self, packed: Packed, memory: Memory | None = None) -> tuple[Tensor, list[Tensor]]:
         device = self.bert.device
         inputs = (packed.ids, packed.positions, packed.token_types, packed.reads)
+        ids, positions, token_types, reads = (torch.from_numpy(each).to(device) for each in inputs)
         attend = _FusedAttention(packed, memory, self.heads, device)
-        return self.forward(*(torch.from_numpy(each).to(device) for each in inputs), attend=attend)
+        return self.forward(ids, positions, token_types, reads, attend)
 
 
 class _FusedAttention:

@@ -25,7 +25,8 @@ def fetch_base(name: str) -> Path:
     except Exception as error:  # The hub's client lets its HTTP library's errors through.
         raise SetupError(
             f"Could not get the base model {name} from Hugging Face ({error}). Without a "
-            f"connection, put {', '.join(BASE_FILES)} in a folder and run `rdvi prepare --base DIR`."
+            f"connection, put {', '.join(BASE_FILES)} in a folder "
+            "and run `rdvi prepare --base DIR`."
         ) from error
 
 

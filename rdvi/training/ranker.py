@@ -68,7 +68,7 @@ def train_ranker(
     network = Network("ranker", encoder.auto_model, _DIMENSIONS)
     # Linear, so the served network can project each token and take the mean afterwards.
     projection = modules.Dense(network.width, _DIMENSIONS, activation_function=torch.nn.Identity())
-    projection.linear = network.head.output
+    projection.add_module("linear", network.head.get_submodule("output"))
     torch.nn.init.orthogonal_(projection.linear.weight)
     model = SentenceTransformer(modules=[encoder, modules.Pooling(network.width), projection])
     contrast = losses.MultipleNegativesRankingLoss(model, scale=1 / _TEMPERATURE)

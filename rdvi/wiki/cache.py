@@ -33,7 +33,7 @@ class AnswerCache:
             self._db.executescript("""
                 PRAGMA journal_mode = WAL;
                 PRAGMA synchronous = NORMAL;
-                CREATE TABLE IF NOT EXISTS answers (key BLOB PRIMARY KEY, expires REAL, answer BLOB);
+                CREATE TABLE IF NOT EXISTS answers (key PRIMARY KEY, expires, answer);
                 CREATE INDEX IF NOT EXISTS by_expiry ON answers (expires);
             """)
         except (OSError, sqlite3.Error) as error:
@@ -70,7 +70,8 @@ class AnswerCache:
             FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
         while self._db.execute(used).fetchone()[0] > _DISK_BYTES:
             self._db.execute(
-                "DELETE FROM answers WHERE key IN (SELECT key FROM answers ORDER BY expires LIMIT 500)"
+                """DELETE FROM answers
+                WHERE key IN (SELECT key FROM answers ORDER BY expires LIMIT 500)"""
             )
 
     def _key(self, question: tuple[str, ...]) -> bytes:

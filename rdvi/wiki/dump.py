@@ -76,7 +76,8 @@ def _read_file(path: Path, progress: "tqdm[NoReturn]") -> Iterator[Article]:
     number, before = 0, progress.n
     try:
         with path.open("rb") as raw, xopen(raw, "rb", threads=0) as file:
-            for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE_BYTES), b""), 1):
+            while line := file.readline(_MAX_LINE_BYTES):
+                number += 1
                 progress.update(before + raw.tell() - progress.n)
                 if not (text := line.decode("utf-8-sig").strip()):
                     continue

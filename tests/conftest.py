@@ -1,0 +1,84 @@
+import os
+import uuid
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from hypothesis import settings
+
+from rdvi.models.bundle import open_bundles
+from rdvi.models.engines import Hardware
+from rdvi.models.local import LocalModels
+from rdvi.pipeline import Pipeline
+from rdvi.wiki.store import Store
+from scripts.kafka import Kafka
+from scripts.processes import MissingPackageError
+from scripts.triton import Triton
+from scripts.worker import example_store
+from tests.secured import Secrets
+from tests.stream import Stream
+
+settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+for name in [name for name in os.environ if name.startswith("RDVI_") and name != "RDVI_CACHE"]:
+    del os.environ[name]
+
+
+@contextmanager
+def needing_packages():
+    try:
+        yield
+    except MissingPackageError as error:
+        pytest.skip(str(error))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"Nothing may be skipped in CI. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def bundles():
+    return open_bundles()
+
+
+@pytest.fixture(scope="session")
+def models(bundles):
+    return LocalModels(bundles, Hardware(memory_mb=64))
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    return example_store(tmp_path_factory.mktemp("store"))
+
+
+@pytest.fixture
+def pipeline(bundles, models, store):
+    return Pipeline(bundles, [Store(store)], models)
+
+
+@pytest.fixture(scope="session")
+def secrets(tmp_path_factory):
+    return Secrets(tmp_path_factory.mktemp("secrets"))
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory, secrets):
+    with needing_packages(), Kafka(tmp_path_factory.mktemp("kafka"), **secrets.broker) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def triton(tmp_path_factory):
+    with needing_packages(), Triton(tmp_path_factory.mktemp("triton")) as server:
+        yield server
+
+
+@pytest.fixture
+def stream(kafka, triton, store, tmp_path):
+    with ExitStack() as stack:
+        yield Stream(kafka, triton, store, tmp_path, f"t{uuid.uuid4().hex[:8]}", stack)
