@@ -40,6 +40,8 @@ class Secrets:
         self.broker = {
             "listeners": listeners,
             "settings": {
+                # Some tests write records with old timestamps.
+                "log.initial.task.delay.ms": 3_600_000,
                 "ssl.keystore.type": "PEM",
                 "ssl.keystore.location": keystore,
                 "ssl.truststore.type": "PEM",

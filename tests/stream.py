@@ -3,11 +3,10 @@
 import json
 import subprocess
 import time
-from contextlib import closing
 
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Producer
 
-from scripts.chaos.audit import committed_lag
+from scripts.chaos.audit import committed_lag, read_all
 from scripts.worker import RDVI, WorkerProcess
 
 
@@ -15,7 +14,7 @@ def eventually(condition, seconds=40):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"not within {seconds} s"
-        time.sleep(0.1)
+        time.sleep(0.2)
     return result
 
 
@@ -31,7 +30,6 @@ class Stream:
         self.stories, self.retry = f"{name}-stories", f"{name}-retry"
         self._folder, self._stack = folder, stack
         self._producer = Producer(kafka.client_options(message_max_bytes=2**23))
-        self._readers = {}
         self._workers = 0
         self.env = {
             "RDVI_BROKER": kafka.address,
@@ -76,16 +74,9 @@ class Stream:
         return producer
 
     def messages(self, topic):
-        """All that has come so far."""
-        if topic not in self._readers:
-            reader = self._stack.enter_context(closing(self._consumer("test")))
-            partitions = eventually(lambda: self.partitions(topic))
-            reader.assign([TopicPartition(topic, partition, -2) for partition in partitions])
-            self._readers[topic] = (reader, [])
-        reader, seen = self._readers[topic]
-        while batch := reader.consume(1000, 0.2):
-            seen += [message for message in batch if not message.error()]
-        return seen
+        """All that it holds now."""
+        eventually(lambda: self.partitions(topic))
+        return list(read_all(self.kafka.client_options(fetch_wait_max_ms=20), topic))
 
     def read(self, topic, count, seconds=40):
         """Exactly this many events."""
@@ -104,6 +95,3 @@ class Stream:
 
     def lag(self, topic=None):
         return committed_lag(self.kafka.client_options(), [topic or self.comments], self.group)
-
-    def _consumer(self, group):
-        return Consumer(self.kafka.client_options(group_id=group, fetch_wait_max_ms=50))
