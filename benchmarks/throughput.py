@@ -22,7 +22,7 @@ from rdvi.models.bundle import Bundle, open_bundles
 from rdvi.models.prepare import cache_folder
 from rdvi.models.tokens import Vocabulary
 from rdvi.models.weights import verified_base
-from rdvi.words import terms, title_key
+from rdvi.words import words
 from workers.assembly import assemble
 from workers.label import Files, label_file
 from workers.local_commands import import_wiki
@@ -104,7 +104,7 @@ def _time_ours(feed: Feed, store: Path) -> tuple[float, bytes]:
         async with assemble(open_bundles(), _CPU, WikiSettings(wiki=(str(store),))) as pipeline:
             # Start-up is left out on both sides: loading the models and the dictionaries.
             await pipeline.warm_up()
-            terms(title_key("預熱"))
+            words("預熱")
             out = io.BytesIO()
             start = time.perf_counter()
             await label_file(pipeline, Files(feed.comments, feed.news), FieldSettings(), out)

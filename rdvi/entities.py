@@ -2,58 +2,40 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-import rjieba
-
-from rdvi.words import plain
+from rdvi.taggers import chinese
+from rdvi.taggers.reading import Mention, Reading
+from rdvi.words import HAN, plain
 
 Target = TypeVar("Target")
 
-# jieba's tags for people, places, organisations, other proper nouns and abbreviations.
-_NAME_TAGS = frozenset({"nr", "nrt", "nrfg", "ns", "nt", "nz", "j"})
-# What else a longer name is made of: nouns, numbers, Latin words and directions.
-_PART_TAGS = frozenset({"n", "ng", "vn", "m", "eng", "f", "b"})
-_JOINERS = frozenset(" ·・-")
-_MAX_WORDS = 5
-_MAX_NAME_CHARS = 64
-# Chinese puts the titles of works between these marks.
-_WORK = re.compile(rf"《([^《》]{{2,{_MAX_NAME_CHARS}}})》")
+_LATIN_WORD = re.compile(r"[A-Za-z]{2,}")
+_MIN_LATIN_WORDS = 2
+_QUALIFIER = re.compile(r"[ _]?\(.*\)$")
+_DEFINED_AS_PLACE = re.compile(
+    r"[^.]{0,300}?\bis (?:an?|the) (?:[\w-]+,? ){0,5}?"
+    r"(?:city|continent|country|kingdom|nation|province|region|republic|state)\b"
+)
 
 
-class Mention(NamedTuple):
-    """A stretch of text that may be a page's title."""
-
-    name: str
-    start: int
-    end: int
-
-
-def mentions(text: str) -> tuple[Mention, ...]:
-    """Runs of whole words around a name. Nearly every word is a title, so a tagger picks them."""
+def read(text: str) -> Reading:
+    """Positions count in `plain(text)`. The text's script chooses the tagger."""
     text = plain(text)
-    works = (Mention(work[1], *work.span(1)) for work in _WORK.finditer(text))
-    return tuple(dict.fromkeys((*works, *_word_runs(text))))
+    if len(_LATIN_WORD.findall(text)) < max(2 * len(HAN.findall(text)), _MIN_LATIN_WORDS):
+        return chinese.read(text)
+    # It takes a second to load, which a Chinese feed may never need.
+    from rdvi.taggers import english
+
+    return english.read(text)
 
 
-def _word_runs(text: str) -> Iterator[Mention]:
-    tagged: list[tuple[str, str]] = rjieba.tag(text)
-    starts = [0, *accumulate(len(word) for word, _ in tagged)]
-    for first, (opening, _) in enumerate(tagged):
-        if opening in _JOINERS:
-            continue
-        named = False
-        for last, (word, tag) in enumerate(tagged[first : first + _MAX_WORDS], first):
-            if word in _JOINERS:
-                continue
-            if tag not in _NAME_TAGS and tag not in _PART_TAGS:
-                break
-            named |= tag in _NAME_TAGS or (tag == "eng" and not word.islower())
-            start, end = starts[first], starts[last + 1]
-            if named and 1 < end - start <= _MAX_NAME_CHARS:
-                yield Mention(text[start:end], start, end)
+def is_place(title: str, text: str) -> bool:
+    """Whether a page is about a country, a city or the like."""
+    if HAN.search(title):
+        return chinese.is_place(_QUALIFIER.sub("", plain(title)))
+    return _DEFINED_AS_PLACE.match(re.sub(r"\([^()]*\)", "", text[:600])) is not None
 
 
 def link(found: Sequence[Mention], target_of: Callable[[str], Target | None]) -> list[Target]:
@@ -69,5 +51,5 @@ def link(found: Sequence[Mention], target_of: Callable[[str], Target | None]) ->
 
 def leading_names(text: str, count: int) -> tuple[str, ...]:
     """The names that a long text uses most, the longer one first where two are as common."""
-    counts = Counter(mention.name for mention in mentions(text))
+    counts = Counter(mention.name for mention in read(text).mentions)
     return tuple(sorted(counts, key=lambda name: (-counts[name], -len(name)))[:count])

@@ -8,9 +8,9 @@ from typing import Any, Generic, TypeVar
 from pydantic_core import ValidationError, from_json
 
 from rdvi.errors import Reason, RejectedError, SetupError, explain, for_one_event
-from rdvi.events import Comment, News
+from rdvi.events import Event
 
-Input = TypeVar("Input", Comment, News)
+Input = TypeVar("Input", bound=Event)
 
 # In base64 an event of this size still fits into a dead letter under Kafka's default of 1 MB.
 MAX_EVENT_BYTES = 512 * 1024

@@ -17,11 +17,13 @@ from rdvi.errors import (
 )
 from rdvi.events import Comment, Degradation, Label, Source
 from rdvi.language import choose_language
+from rdvi.linking import Subject
 from rdvi.models.answers import Models, Verdict
 from rdvi.models.bundle import Bundle
 from rdvi.prompt import Question
-from rdvi.retrieval import Knowledge, Retriever, Subject
+from rdvi.retrieval import Knowledge, Retriever
 from rdvi.stories import Story
+from rdvi.wiki.own import OwnPages
 from rdvi.wiki.pages import Wiki
 
 # Several times what the model reads. No stage sees more of a text than this.
@@ -58,12 +60,23 @@ def story_wanted(comment: Comment) -> str | None:
 
 class Pipeline:
     def __init__(
-        self, bundles: Mapping[str, Bundle], wikis: Sequence[Wiki], models: Models
+        self,
+        bundles: Mapping[str, Bundle],
+        wikis: Sequence[Wiki],
+        models: Models,
+        *,
+        own_pages: OwnPages | None = None,
+        retrieval: Mapping[str, object] | None = None,
     ) -> None:
+        """`retrieval` changes some of the settings that each bundle was trained with."""
         self._bundles = bundles
+        self._retrieval = {
+            language: bundle.manifest.retrieval.model_copy(update=retrieval)
+            for language, bundle in bundles.items()
+        }
         self._wikis = wikis
         self._models = models
-        self._retriever = Retriever(wikis, models)
+        self._retriever = Retriever(wikis, own_pages, models)
 
     async def __aenter__(self) -> Self:
         return self
@@ -90,8 +103,7 @@ class Pipeline:
     async def ask(self, language: str, jobs: Sequence[Job]) -> list[tuple[Question, Knowledge]]:
         """The retrieval stage alone: what the detector is given, in training and in use."""
         subjects = [job.subject for job in jobs]
-        settings = self._bundles[language].manifest.retrieval
-        retrieved = await self._retriever.retrieve(language, subjects, settings)
+        retrieved = await self._retriever.retrieve(language, subjects, self._retrieval[language])
         return [
             (Question(text, context, tuple(each.text for each in knowledge.evidence)), knowledge)
             for (text, context, _), knowledge in zip(subjects, retrieved, strict=True)
@@ -102,7 +114,7 @@ class Pipeline:
         with suppress(RejectedError):
             language = choose_language(list(self._bundles), story.title, story.lang, "", None)
             subject = Subject("", story.title[:MAX_TEXT_CHARS], story.names)
-            await self._retriever.link(language, [subject])
+            await self._retriever.linker.link(language, [subject])
 
     async def warm_up(self) -> None:
         """Load the models, or reach the server that has them."""

@@ -1,26 +1,29 @@
-"""Choosing segments: BM25 shortlists each page's sentences, and SimCSE ranks the shortlist."""
+"""Choosing segments: BM25 finds the sentences that are on topic, and SimCSE helps to rank them."""
 
 import asyncio
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import bm25s
 import numpy as np
 from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
+from rdvi import bm25
+from rdvi.entities import is_place
 from rdvi.errors import UnavailableError
 from rdvi.events import Evidence
 from rdvi.models.answers import Models
 from rdvi.models.manifest import Retrieval
 from rdvi.segments import segment, sentences
 from rdvi.wiki.pages import Page
-from rdvi.words import terms
+from rdvi.words import terms, words
 
 Vector = NDArray[np.float16]
 
 _SHORTLIST = 8
+# The BM25 score that counts as much as a cosine of 1.
+_BM25_SCALE = 8
 # A shorter "sentence" is a heading or a caption.
 _MIN_ANCHOR_CHARS = 10
 _INDEXED_CHARS = 2_000_000
@@ -30,8 +33,11 @@ _CACHED_VECTORS = 50_000
 class Query(NamedTuple):
     text: str
     context: str
-    pages: Sequence[Page]
-    min_score: float
+    keywords: Sequence[str]
+    nouns: frozenset[str]
+    # Each page, with the terms of the names that led to it. A search hit has none.
+    pages: Mapping[Page, frozenset[str]]
+    min_overlap: float
 
 
 class _Sentences:
@@ -40,33 +46,27 @@ class _Sentences:
     def __init__(self, page: Page) -> None:
         self.page = page
         self.spans = page.encoded.spans if page.encoded else sentences(page.text)
-        lengths = np.array([end - start for start, end in self.spans])
-        self._anchors = np.flatnonzero(lengths >= _MIN_ANCHOR_CHARS)
-        self._bm25 = None
-        if len(self._anchors) > _SHORTLIST:
-            words = [terms(self.text(anchor)) for anchor in self._anchors.tolist()]
-            if any(words):
-                self._bm25 = bm25s.BM25()
-                self._bm25.index(words, show_progress=False)
+        every = range(len(self.spans))
+        long_enough = [index for index in every if len(self.text(index)) >= _MIN_ANCHOR_CHARS]
+        self.anchors = list(every) if page.own else long_enough
+        self.is_place = not page.own and is_place(page.title, page.text)
+        self.index = bm25.Index([terms(words(self.text(anchor))) for anchor in self.anchors])
 
     def text(self, index: int) -> str:
         start, end = self.spans[index]
         return self.page.text[start:end]
-
-    def shortlist(self, words: Sequence[str]) -> list[int]:
-        """Ties go to the opening sentences, which say what the subject is."""
-        anchors = self._anchors
-        if self._bm25 and (known := self._bm25.get_tokens_ids(words)):
-            anchors = anchors[np.argsort(-self._bm25.get_scores_from_ids(known), kind="stable")]
-        chosen: list[int] = anchors[:_SHORTLIST].tolist()
-        return chosen
 
     def stored(self, ranker: str) -> NDArray[np.float16] | None:
         encoded = self.page.encoded
         return encoded.vectors.rows if encoded and encoded.vectors.ranker == ranker else None
 
 
-_Anchor = tuple[_Sentences, int]
+class _Candidate(NamedTuple):
+    owner: _Sentences
+    anchor: int
+    bm25: float
+    # It is on topic however unlike the comment it reads.
+    certain: bool
 
 
 class Ranking:
@@ -81,45 +81,82 @@ class Ranking:
     async def top_segments(
         self, language: str, queries: Sequence[Query], settings: Retrieval
     ) -> list[list[Evidence]]:
-        shortlists = await asyncio.to_thread(lambda: list(map(self._shortlist, queries)))
+        # SimCSE alone is the paper's method, and reads every sentence.
+        limit = None if settings.ranking == "simcse" else _SHORTLIST * settings.top_k
+        shortlists = await asyncio.to_thread(lambda: [self._shortlist(q, limit) for q in queries])
         asked = [index for index, shortlist in enumerate(shortlists) if shortlist]
-        evidence: list[list[Evidence]] = [[] for _ in queries]
-        if not asked:
-            return evidence
-        comments = await self._models.encode(language, [queries[index].text for index in asked])
+        scores = {
+            index: np.array([each.bm25 for each in shortlists[index]]) / _BM25_SCALE
+            for index in asked
+        }
+        if asked and settings.ranking != "bm25":
+            cosines = await self._cosines(language, [(queries[i], shortlists[i]) for i in asked])
+            for index, cosine in zip(asked, cosines, strict=True):
+                alike = (cosine >= settings.min_similarity) | [c.certain for c in shortlists[index]]
+                lexical = scores[index] if settings.ranking == "combined" else 0
+                scores[index] = np.where(alike, cosine + lexical, -np.inf)
+        return [
+            _best(shortlist, scores[index], settings) if shortlist else []
+            for index, shortlist in enumerate(shortlists)
+        ]
+
+    def _shortlist(self, query: Query, limit: int | None) -> list[_Candidate]:
+        """The best sentences on topic. Ties go to the opening ones, which say what a subject is."""
+        pages = list(map(self._sentences, query.pages))
+        rarities = bm25.rarities(query.keywords, [page.index for page in pages])
+        candidates = []
+        for page, names in zip(pages, query.pages.values(), strict=True):
+            telling = query.nouns - names
+            topics = {term: rarity for term, rarity in rarities.items() if term in telling}
+            on_topic = page.index.scores(topics) >= query.min_overlap
+            # Who or what a name stands for is on topic. A place is mostly where things happen.
+            certain = np.full(len(on_topic), query.min_overlap == 0)
+            certain[:1] |= bool(names) and not page.is_place
+            if len(eligible := np.flatnonzero(on_topic | certain)):
+                scores = page.index.scores(rarities)
+                best = eligible[np.argsort(-scores[eligible], kind="stable")[:limit]].tolist()
+                best += [0] * bool(certain[0] and 0 not in best)
+                candidates += [
+                    _Candidate(page, page.anchors[at], scores[at], certain[at]) for at in best
+                ]
+        # The opening sentences stay, in case SimCSE turns all the others down.
+        candidates.sort(key=lambda each: -each.bm25)
+        return [
+            each
+            for rank, each in enumerate(candidates)
+            if limit is None or rank < limit or (each.certain and query.min_overlap)
+        ]
+
+    async def _cosines(
+        self, language: str, asked: Sequence[tuple[Query, Sequence[_Candidate]]]
+    ) -> list[NDArray[np.float64]]:
+        comments = await self._models.encode(language, [query.text for query, _ in asked])
         ranker = comments.ranker
-        recurring = {query.context for query in queries if query.context and query.pages} | {
-            page.text(anchor)
-            for shortlist in shortlists
-            for page, anchor in shortlist
-            if page.stored(ranker) is None
+        recurring = {query.context for query, _ in asked if query.context} | {
+            owner.text(anchor)
+            for _, shortlist in asked
+            for owner, anchor, *_ in shortlist
+            if owner.stored(ranker) is None
         }
         vectors = await self._recurring_vectors(language, recurring, ranker)
 
-        def vector_of(page: _Sentences, anchor: int) -> Vector:
-            stored = page.stored(ranker)
-            return vectors[page.text(anchor)] if stored is None else stored[anchor]
+        def vector_of(candidate: _Candidate) -> Vector:
+            owner, anchor, *_ = candidate
+            stored = owner.stored(ranker)
+            return vectors[owner.text(anchor)] if stored is None else stored[anchor]
 
-        def rank() -> None:
-            for index, comment in zip(asked, comments.rows, strict=True):
-                query, shortlist = queries[index], shortlists[index]
+        def compare() -> list[NDArray[np.float64]]:
+            cosines = []
+            for (query, shortlist), comment in zip(asked, comments.rows, strict=True):
                 # The paper encodes text and context as one. Apart, a headline is encoded once.
-                sought = comment.astype(np.float32)
+                sought = comment.astype(np.float64)
                 if query.context:
                     sought += vectors[query.context]
                     sought /= np.linalg.norm(sought)
-                scores = np.array([vector_of(*anchor) for anchor in shortlist], np.float32) @ sought
-                evidence[index] = _best(shortlist, scores, query.min_score, settings)
+                cosines.append(np.array(list(map(vector_of, shortlist)), np.float64) @ sought)
+            return cosines
 
-        await asyncio.to_thread(rank)
-        return evidence
-
-    def _shortlist(self, query: Query) -> list[_Anchor]:
-        if not query.pages:
-            return []
-        words = list(dict.fromkeys(terms(f"{query.text}\n{query.context}")))
-        pages = map(self._sentences, query.pages)
-        return [(page, anchor) for page in pages for anchor in page.shortlist(words)]
+        return await asyncio.to_thread(compare)
 
     async def _recurring_vectors(
         self, language: str, texts: set[str], ranker: str
@@ -137,14 +174,14 @@ class Ranking:
 
 
 def _best(
-    shortlist: Sequence[_Anchor], scores: NDArray[np.float32], min_score: float, settings: Retrieval
+    shortlist: Sequence[_Candidate], scores: NDArray[np.float64], settings: Retrieval
 ) -> list[Evidence]:
-    """The top K segments that are relevant enough, and that do not overlap."""
+    """The top K segments that are on topic, and that do not overlap."""
     chosen: list[tuple[Page, int, int, float]] = []
     for position in np.argsort(-scores, kind="stable"):
-        if scores[position] < min_score or len(chosen) == settings.top_k:
+        if scores[position] == -np.inf or len(chosen) == settings.top_k:
             break
-        owner, anchor = shortlist[position]
+        owner, anchor, *_ = shortlist[position]
         start, end = segment(
             owner.spans, anchor, window=settings.window, max_chars=settings.max_chars
         )

@@ -1,32 +1,21 @@
 """The paper's retrieval stage: from a text and its context to entities, pages and evidence."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
-from rdvi.entities import Mention, link, mentions
 from rdvi.events import Evidence
+from rdvi.linking import Linked, Linker, Subject
 from rdvi.models.answers import Models
 from rdvi.models.manifest import Retrieval
 from rdvi.ranking import Query, Ranking
-from rdvi.wiki.pages import Found, Page, Wiki
+from rdvi.wiki.own import OwnPages
+from rdvi.wiki.pages import Page, Wiki
+from rdvi.words import terms, words
 
 _MAX_PAGES = 6
-
-_context_mentions = lru_cache(maxsize=4096)(mentions)
-
-
-class Subject(NamedTuple):
-    """What knowledge is sought for. `names` come from the story's body."""
-
-    text: str
-    context: str = ""
-    names: tuple[str, ...] = ()
-
-    def mentions(self) -> list[Sequence[Mention]]:
-        from_body = ([Mention(name, 0, len(name))] for name in self.names)
-        return [mentions(self.text), _context_mentions(self.context), *from_body]
 
 
 class Knowledge(NamedTuple):
@@ -36,58 +25,55 @@ class Knowledge(NamedTuple):
 
 
 class Retriever:
-    def __init__(self, wikis: Sequence[Wiki], models: Models) -> None:
-        self._wikis = wikis
+    def __init__(self, wikis: Sequence[Wiki], own: OwnPages | None, models: Models) -> None:
+        self._has_sources = bool(wikis or own)
+        self.linker = Linker(wikis, own)
         self._ranking = Ranking(models)
 
     async def retrieve(
         self, language: str, subjects: Sequence[Subject], settings: Retrieval
     ) -> list[Knowledge]:
-        if not self._wikis:
+        if not self._has_sources:
             return [Knowledge([], [], wiki_unavailable=False) for _ in subjects]
-        linked = await self.link(language, subjects)
+        linked = await self.linker.link(language, subjects)
         texts = [f"{subject.text}\n{subject.context}" for subject in subjects]
-        nameless = {text for text, (pages, _) in zip(texts, linked, strict=True) if not pages}
-        hits, failed = await self._ask(nameless, lambda wiki, rest: wiki.search(language, rest))
-        queries = [
-            Query(subject.text, subject.context, pages[:_MAX_PAGES], settings.min_score)
-            if pages
-            else Query(subject.text, subject.context, hits.get(text, ()), settings.min_search_score)
-            for subject, text, (pages, _) in zip(subjects, texts, linked, strict=True)
-        ]
+        nameless = {text for text, each in zip(texts, linked, strict=True) if not each.entities}
+        hits, failed = await self.linker.search(language, nameless)
+        queries = await asyncio.to_thread(
+            lambda: [
+                _query(subject, each, hits.get(text, ()), settings)
+                for subject, each, text in zip(subjects, linked, texts, strict=True)
+            ]
+        )
         ranked = await self._ranking.top_segments(language, queries, settings)
         return [
-            Knowledge([page.title for page in pages], evidence, incomplete or text in failed)
-            for text, (pages, incomplete), evidence in zip(texts, linked, ranked, strict=True)
-        ]
-
-    async def link(
-        self, language: str, subjects: Sequence[Subject]
-    ) -> list[tuple[list[Page], bool]]:
-        """Each subject's pages, and whether the lookup of one of its names failed."""
-        mentioned = await asyncio.to_thread(lambda: [subject.mentions() for subject in subjects])
-        names = [{mention.name for text in texts for mention in text} for texts in mentioned]
-        found, failed = await self._ask(
-            set().union(*names), lambda wiki, rest: wiki.lookup(language, rest)
-        )
-        page_of = {name: pages[0] for name, pages in found.items()}.get
-        return [
-            (
-                list(dict.fromkeys(page for text in texts for page in link(text, page_of))),
-                not failed.isdisjoint(own),
+            Knowledge(
+                list(dict.fromkeys(entity.page.title for entity in each.entities)),
+                evidence,
+                wiki_unavailable=each.incomplete or text in failed,
             )
-            for texts, own in zip(mentioned, names, strict=True)
+            for text, each, evidence in zip(texts, linked, ranked, strict=True)
         ]
 
-    async def _ask(
-        self, queries: set[str], ask: Callable[[Wiki, Collection[str]], Awaitable[Found]]
-    ) -> tuple[Found, set[str]]:
-        """Each source gets what the earlier ones could not answer. Also returns what failed."""
-        found: Found = {}
-        failed: set[str] = set()
-        for wiki in self._wikis:
-            if rest := queries - found.keys():
-                answers = await ask(wiki, sorted(rest))
-                failed |= rest - answers.keys()
-                found |= {query: pages for query, pages in answers.items() if pages}
-        return found, failed
+
+def _query(subject: Subject, linked: Linked, hits: Sequence[Page], settings: Retrieval) -> Query:
+    # The operator wrote a page for just this phrase, so it needs no further sign of relevance.
+    meant = [each for each in linked.entities if each.page.own and each.in_comment]
+    entities = meant or sorted(linked.entities, key=lambda each: not each.page.own)
+    pages: dict[Page, frozenset[str]] = dict.fromkeys(() if entities else hits, frozenset())
+    for name, page, _ in entities:
+        pages[page] = pages.get(page, frozenset()) | _terms_of(name)
+    min_overlap = settings.min_overlap if entities else settings.min_search_overlap
+    return Query(
+        subject.text,
+        subject.context,
+        list(dict.fromkeys(terms(linked.keywords))),
+        frozenset(terms(linked.nouns)),
+        dict(islice(pages.items(), _MAX_PAGES)),
+        0 if meant else min_overlap,
+    )
+
+
+@lru_cache(maxsize=4096)
+def _terms_of(name: str) -> frozenset[str]:
+    return frozenset({name, *terms(words(name))})

@@ -29,7 +29,7 @@ def sentences(text: str) -> list[Span]:
 
 def segment(spans: Sequence[Span], anchor: int, *, window: int, max_chars: int) -> Span:
     """The `window` sentences around an anchor, less the outer ones that would not fit."""
-    first = max(anchor - window // 2, 0)
+    first = max(anchor - (window - 1) // 2, 0)
     last = min(anchor + window // 2, len(spans) - 1)
     while first < last and spans[last][1] - spans[first][0] > max_chars:
         if anchor - first >= last - anchor:

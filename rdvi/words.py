@@ -1,10 +1,19 @@
 """Text in the one spelling that titles, queries and pages are compared in, and its words."""
 
+import re
+import threading
 import unicodedata
+from collections.abc import Iterable
 from functools import cache
 
 import opencc
 import rjieba
+from Stemmer import Stemmer
+
+HAN = re.compile("[\u3400-\u9fff]")
+
+_WORD = re.compile(r"[^\W_]+")
+_stemmer, _stemming = Stemmer("english"), threading.Lock()
 
 
 @cache
@@ -28,6 +37,14 @@ def title_key(title: str) -> str:
     return " ".join(plain(title).replace("_", " ").casefold().split())
 
 
-def terms(text: str) -> list[str]:
-    """The words that are worth searching for. One character alone is mostly grammar."""
-    return [word for word in rjieba.cut(plain(text).casefold()) if len(word) > 1 and word.isalnum()]
+def words(text: str) -> list[str]:
+    """Those that are worth searching for. One character alone is mostly grammar."""
+    text = plain(text).casefold()
+    found = rjieba.cut(text) if HAN.search(text) else _WORD.findall(text)
+    return [word for word in found if len(word) > 1 and word.isalnum()]
+
+
+def terms(folded: Iterable[str]) -> list[str]:
+    """Words as indexes hold them, so that `tariff` finds `tariffs`."""
+    with _stemming:
+        return [_stemmer.stemWord(word) if word.isascii() else word for word in folded]

@@ -73,4 +73,4 @@ if trap == "full_queue":
     app.agent(app.topic(f"{name}-other"), name="other")(plain)
 agent = globals()["stuck" if trap == "full_queue" else trap]
 app.agent(topic, concurrency=2 if trap == "out_of_order" else 1)(agent)
-faust.Worker(app, quiet=True, redirect_stdouts=False).execute_from_commandline()
+faust.Worker(app, quiet=True, loglevel="error", redirect_stdouts=False).execute_from_commandline()

@@ -10,6 +10,7 @@ from rdvi.models.engines import Hardware
 from rdvi.models.local import LocalModels
 from rdvi.models.prepare import cache_folder
 from rdvi.pipeline import Pipeline
+from rdvi.wiki.own import OwnPages
 from rdvi.wiki.pages import Wiki
 from rdvi.wiki.store import Store
 from workers.settings import ModelSettings, TritonSettings, WikiSettings
@@ -34,7 +35,13 @@ def assemble(
 ) -> Pipeline:
     """Call it inside the event loop that will use it."""
     sources = [_wiki(source, wikis, wiki_wait) for source in wikis.wiki if source.lower() != "off"]
-    return Pipeline(bundles, sources, _models(bundles, models, triton))
+    return Pipeline(
+        bundles,
+        sources,
+        _models(bundles, models, triton),
+        own_pages=OwnPages(wikis.own_pages.expanduser()) if wikis.own_pages else None,
+        retrieval=wikis.retrieval(),
+    )
 
 
 def _models(

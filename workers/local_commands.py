@@ -1,5 +1,6 @@
 """`rdvi label`, `rdvi wiki import` and `rdvi prepare`, which need no server."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, get_args
@@ -48,7 +49,7 @@ async def label(
     encoding
         Of both files, such as gb18030.
     """
-    if not wikis.wiki:
+    if not wikis.wiki and not wikis.own_pages:
         log.warning("no_wiki", advice=f"Labels will have no evidence. {HOW_TO_GET_A_WIKI}")
     async with assemble(open_bundles(models.model), models, wikis, triton) as pipeline:
         files = Files(file, news, rejects, encoding)
@@ -80,9 +81,11 @@ def import_wiki(
     from rdvi.wiki import importer
 
     bundles = open_bundles(models.model)
-    if (language := primary(lang)) not in bundles or not language:
-        raise SetupError(f"There is no model for {lang}, only for {', '.join(bundles)}.")
-    ranker = RankerEngine(bundles[language], hardware(models))
+    if not re.fullmatch("[a-z]{2,3}", language := primary(lang) or ""):
+        raise SetupError(f"--lang takes a language's code, such as zh or en, not {lang!r}.")
+    ranker = RankerEngine(bundles[language], hardware(models)) if language in bundles else None
+    if not ranker:
+        log.warning("no_vectors", reason=f"there is a model only for {', '.join(bundles)}")
     imported = importer.import_wiki(dump, store, language, ranker, vector_seconds)
     log.info("wiki_imported", store=str(store), **imported._asdict())
 

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from rdvi.errors import SetupError
+from rdvi.models.manifest import RankingMethod
 
 if TYPE_CHECKING:
     from streams.broker import Broker
@@ -61,6 +62,20 @@ class WikiSettings:
     """Requests a minute to a live wiki, from all replicas. For Wikipedia it is 180."""
     replicas: Count = 1
     """How many processes share that rate."""
+    own_pages: Path | None = None
+    """Your own pages, as JSON Lines or CSV. They win over any wiki's, and edits apply at once."""
+    ranking: RankingMethod | None = None
+    """How sentences are ranked. This and the next three default to what the bundle says."""
+    top_k: Annotated[int, Parameter(validator=Number(gte=1, lte=10))] | None = None
+    """How many segments the model reads."""
+    window: Annotated[int, Parameter(validator=Number(gte=1, lte=15))] | None = None
+    """How many sentences make a segment."""
+    min_overlap: Annotated[float, Parameter(validator=Number(gte=0))] | None = None
+    """How much a sentence must share with a comment. Lower gives more evidence, and more noise."""
+
+    def retrieval(self) -> dict[str, object]:
+        names = ("ranking", "top_k", "window", "min_overlap")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
 
 @Parameter(name="*", group="Field names")

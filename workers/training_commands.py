@@ -85,12 +85,13 @@ async def train_detector(
     language = load_preset(preset)
     if not (source := open_bundles([ranker] if ranker else []).get(language.language)):
         raise SetupError(f"There is no ranker for {language.language}: see `rdvi train ranker`.")
+    retrieval = language.retrieval.model_copy(update=wikis.retrieval())
     bundle = await build_bundle(
         source,
         load_sets(data, "train"),
         load_sets(data, "dev"),
         serve=lambda each: assemble({language.language: each}, ModelSettings(), wikis),
-        preset=language,
+        preset=language.model_copy(update={"retrieval": retrieval}),
         recipe=DetectorRecipe(
             tuple(range(layers)), epochs, batch_size, learning_rate, lora_rank, seed
         ),

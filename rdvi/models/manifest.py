@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 FORMAT_VERSION = 1
 
+RankingMethod = Literal["combined", "simcse", "bm25"]
+
 
 class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -24,11 +26,16 @@ class Base(_Section):
 class Retrieval(_Section):
     """How the knowledge that the detector was trained on was chosen."""
 
+    ranking: RankingMethod = "combined"
     top_k: int = Field(default=1, ge=1)
     window: int = Field(default=3, ge=1)
     max_chars: int = 180
-    min_score: float = 0.0
-    min_search_score: float = 0.0
+    # The BM25 score that a sentence needs, on nouns other than its page's name, to be on topic.
+    min_overlap: float = 0.0
+    # The same for a page that no name leads to, which only a search has found.
+    min_search_overlap: float = 0.0
+    # The cosine that it needs as well, unless the ranking is BM25 alone.
+    min_similarity: float = -1.0
 
 
 class Slot(_Section):

@@ -16,7 +16,7 @@ from yarl import URL
 from rdvi.errors import SetupError
 from rdvi.language import primary
 from rdvi.wiki.pages import MAX_PAGE_CHARS, SEARCH_HITS, Page
-from rdvi.words import terms
+from rdvi.words import words
 
 MAX_TITLES = 50
 MAX_REPLY_BYTES = 8 * 2**20
@@ -103,13 +103,13 @@ class Api:
 
     async def search(self, text: str) -> list[str]:
         # Lower-case words of letters and digits hold none of the search engine's syntax.
-        words = " OR ".join(dict.fromkeys(terms(text)))
-        if len(words) > _MAX_SEARCH_CHARS:
-            words = words[:_MAX_SEARCH_CHARS].rpartition(" OR ")[0]
-        if not words:
+        query = " OR ".join(dict.fromkeys(words(text)))
+        if len(query) > _MAX_SEARCH_CHARS:
+            query = query[:_MAX_SEARCH_CHARS].rpartition(" OR ")[0]
+        if not query:
             return []
         reply = await self._query(
-            list="search", srsearch=words, srwhat="text", srlimit=str(SEARCH_HITS), srprop=""
+            list="search", srsearch=query, srwhat="text", srlimit=str(SEARCH_HITS), srprop=""
         )
         return [hit["title"] for hit in reply["search"]]
 

@@ -18,6 +18,16 @@ _MAX_LINE_BYTES = 32 * 2**20
 _DISAMBIGUATION_TITLE = re.compile(r"[(（](disambiguation|消歧[义義])[)）]$")
 _DISAMBIGUATION_TEMPLATE = re.compile(r"[^:]+:(disambig(uation)?|dmbox|消歧[义義])", re.IGNORECASE)
 
+# Plain JSON Lines has neither templates nor namespaces, so there the title and the text must tell.
+_DISAMBIGUATION_TEXT = re.compile(
+    r"[^。.\n]{0,100}?(?:\b(?:may|can) (?:also )?(?:refer to|stand for)|可(?:以|能)?是?指)"
+    r"[^。.:：\n]{0,20}(?:[:：]|$)|#(?:REDIRECT|重定向)"
+)
+_OTHER_NAMESPACE = re.compile(
+    r"(Category|Draft|File|Help|MediaWiki|Module|Portal|Talk|Template|User|Wikipedia)( talk)?:\S"
+    r"|(分类|分類|模板|文件|帮助|用户|维基百科):"
+)
+
 
 class _Redirect(BaseModel):
     namespace: int = 0
@@ -49,6 +59,8 @@ class Article(BaseModel):
         return (
             self.namespace == 0
             and bool(self.title.strip())
+            and not _OTHER_NAMESPACE.match(self.title)
+            and not _DISAMBIGUATION_TEXT.match(self.text or "")
             and not _DISAMBIGUATION_TITLE.search(self.title)
             and not any(map(_DISAMBIGUATION_TEMPLATE.fullmatch, self.template or ()))
         )

@@ -16,11 +16,14 @@ from rdvi.models.engines import RankerEngine
 from rdvi.segments import sentences
 from rdvi.wiki.dump import read_articles
 from rdvi.wiki.pages import MAX_PAGE_CHARS
+from rdvi.wiki.spellings import short_forms, sound
 from rdvi.wiki.store import APPLICATION_ID, SCHEMA
-from rdvi.words import terms, title_key
+from rdvi.words import terms, title_key, words
 
 # Search covers a page's title, redirects and opening, which say what it is about.
 _LEAD_CHARS = 300
+# Where two pages claim a name, the lower kind wins.
+_TITLE, _REDIRECT, _SHORT_FORM = range(3)
 
 
 class Imported(NamedTuple):
@@ -29,7 +32,11 @@ class Imported(NamedTuple):
 
 
 def import_wiki(
-    dumps: Sequence[Path], store: Path, language: str, ranker: RankerEngine, vector_seconds: float
+    dumps: Sequence[Path],
+    store: Path,
+    language: str,
+    ranker: RankerEngine | None,
+    vector_seconds: float,
 ) -> Imported:
     """Build the store beside its place and move it there whole, so a failure changes nothing."""
     partial = store.with_name(f"{store.name}.partial")
@@ -41,9 +48,10 @@ def import_wiki(
             try:
                 with closing(sqlite3.connect(partial)) as db:
                     db.executescript(f"PRAGMA journal_mode = OFF; {SCHEMA}")
-                    db.execute("INSERT INTO about VALUES (?, ?)", [language, ranker.version])
+                    version = ranker.version if ranker else ""
+                    db.execute("INSERT INTO about VALUES (?, ?)", [language, version])
                     pages = _add_pages(db, dumps)
-                    with_vectors = _add_vectors(db, ranker, vector_seconds)
+                    with_vectors = _add_vectors(db, ranker, vector_seconds) if ranker else 0
                     db.commit()
                 partial.replace(store)
             finally:
@@ -66,7 +74,7 @@ def _refuse_to_overwrite(store: Path) -> None:
 
 
 def _add_pages(db: sqlite3.Connection, dumps: Sequence[Path]) -> int:
-    db.execute("CREATE TEMP TABLE names (key, is_redirect, popularity, page)")
+    db.execute("CREATE TEMP TABLE names (key, sound, kind, popularity, page)")
     page = 0
     for page, (article, text) in enumerate(read_articles(dumps), 1):
         titles = [article.title, *article.other_titles]
@@ -76,24 +84,35 @@ def _add_pages(db: sqlite3.Connection, dumps: Sequence[Path]) -> int:
             "INSERT INTO pages VALUES (?, ?, ?, ?, ?, ?)",
             [page, article.title, article.url, article.revision, popularity, text[:MAX_PAGE_CHARS]],
         )
+        kinds = {
+            **{title_key(form): _SHORT_FORM for form in short_forms(article.title, text)},
+            **{title_key(title): _REDIRECT for title in article.other_titles},
+            title_key(article.title): _TITLE,
+        }
         db.executemany(
-            "INSERT INTO names VALUES (?, ?, ?, ?)",
-            [(title_key(title), rank > 0, popularity, page) for rank, title in enumerate(titles)],
+            "INSERT INTO names VALUES (?, ?, ?, ?, ?)",
+            [(key, sound(key), kind, popularity, page) for key, kind in kinds.items()],
         )
         db.execute(
             "INSERT INTO search (rowid, title, lead) VALUES (?, ?, ?)",
-            [page, " ".join(terms(" ".join(titles))), " ".join(terms(text[:_LEAD_CHARS]))],
+            [page, _indexed(" ".join(titles)), _indexed(text[:_LEAD_CHARS])],
         )
     if not page:
         raise SetupError(f"There is no article in {', '.join(map(str, dumps))}.")
-    db.executescript("""
-        INSERT OR IGNORE INTO titles
-            SELECT key, page FROM names ORDER BY key, is_redirect, popularity DESC, page DESC;
+    db.executescript(f"""
+        INSERT OR IGNORE INTO titles SELECT key, page FROM names WHERE kind != {_SHORT_FORM}
+            ORDER BY key, kind, popularity DESC, page DESC;
+        INSERT INTO sounds SELECT sound, key, page, popularity FROM names WHERE sound != ''
+            ORDER BY sound, key, page;
         INSERT INTO search (search) VALUES ('optimize');
         CREATE VIRTUAL TABLE temp.vocabulary USING fts5vocab(main, search, row);
         INSERT INTO terms SELECT term, doc FROM vocabulary;
     """)
     return page
+
+
+def _indexed(text: str) -> str:
+    return " ".join(terms(words(text)))
 
 
 def _add_vectors(db: sqlite3.Connection, ranker: RankerEngine, seconds: float) -> int:

@@ -60,6 +60,10 @@ class LiveWiki:
     async def lookup(self, language: str, names: Collection[str]) -> Found:
         return await self._find("name", language, names)
 
+    async def guess(self, language: str, names: Collection[str]) -> Found:
+        """A wiki's own redirects are all that a live one offers."""
+        return dict.fromkeys(names, ())
+
     async def search(self, language: str, texts: Collection[str]) -> Found:
         if not self._options.search:
             return dict.fromkeys(texts, ())

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from rdvi.models.answers import Vectors
@@ -26,6 +27,8 @@ class Page:
     revision: int | None
     text: str = field(repr=False)
     encoded: Encoded | None = field(default=None, compare=False, repr=False)
+    # The operator wrote it.
+    own: bool = False
 
 
 # The pages for each name or text that was asked about. One whose lookup failed is left out.
@@ -37,6 +40,24 @@ class Wiki(Protocol):
 
     async def lookup(self, language: str, names: Collection[str]) -> Found: ...
 
+    async def guess(self, language: str, names: Collection[str]) -> Found:
+        """For names that no source has as a title: short forms and near misses."""
+
     async def search(self, language: str, texts: Collection[str]) -> Found: ...
 
     async def aclose(self) -> None: ...
+
+
+class Stamp(NamedTuple):
+    inode: int
+    size: int
+    modified: float
+
+
+def file_stamp(path: Path) -> Stamp | None:
+    """It changes when a file is rewritten or replaced, through a link too."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return Stamp(status.st_ino, status.st_size, status.st_mtime)

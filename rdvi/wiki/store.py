@@ -3,18 +3,20 @@
 import asyncio
 import sqlite3
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
 import orjson
+import structlog
 from cachetools import LRUCache, cached
 
 from rdvi.errors import SetupError
 from rdvi.models.answers import Vectors
-from rdvi.wiki.pages import SEARCH_HITS, Encoded, Found, Page
-from rdvi.words import terms, title_key
+from rdvi.wiki.pages import SEARCH_HITS, Encoded, Found, Page, file_stamp
+from rdvi.wiki.spellings import slips, sound
+from rdvi.words import terms, title_key, words
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"RDVI")
@@ -28,6 +30,10 @@ CREATE TABLE pages (
     popularity REAL NOT NULL, text TEXT NOT NULL
 );
 CREATE TABLE titles (key TEXT PRIMARY KEY, page INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE sounds (
+    sound TEXT, key TEXT, page INTEGER NOT NULL, popularity REAL NOT NULL,
+    PRIMARY KEY (sound, key, page)
+) WITHOUT ROWID;
 CREATE TABLE vectors (page INTEGER PRIMARY KEY, spans BLOB NOT NULL, vectors BLOB NOT NULL);
 CREATE VIRTUAL TABLE search USING fts5(title, lead, content='', tokenize='ascii');
 CREATE TABLE terms (term TEXT PRIMARY KEY, pages INTEGER NOT NULL) WITHOUT ROWID;
@@ -36,6 +42,10 @@ CREATE TABLE terms (term TEXT PRIMARY KEY, pages INTEGER NOT NULL) WITHOUT ROWID
 # SQLite scores every page that holds any term, so a query keeps its rarest terms up to this many.
 _SEARCH_POSTINGS = 10_000
 _CACHED_CHARS = 4_000_000
+# A guess between several pages needs one that is this many times as popular as the next.
+_CLEAR_LEAD = 3
+
+log = structlog.get_logger()
 
 
 class Store:
@@ -46,22 +56,39 @@ class Store:
             )
         self._path = path
         self._lock = threading.Lock()
+        self._open()
+
+    def _open(self) -> None:
+        self._stamp = file_stamp(self._path)
         try:
             # An import replaces the file and never changes it, so no lock file is needed.
-            uri = f"{path.resolve().as_uri()}?immutable=1"
-            self._db = sqlite3.connect(uri, uri=True, check_same_thread=False)
-            if self._db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+            uri = f"{self._path.resolve().as_uri()}?immutable=1"
+            db = sqlite3.connect(uri, uri=True, check_same_thread=False)
+            if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise sqlite3.DatabaseError("it is some other database")
-            if (version := self._db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
-                raise SetupError(f"The wiki store {path} has format {version}: upgrade RDVI.")
-            self.language, self._ranker = self._db.execute("SELECT * FROM about").fetchone()
+            if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+                raise SetupError(f"The wiki store {self._path} has format {version}: upgrade RDVI.")
+            self.language, self._ranker = db.execute("SELECT * FROM about").fetchone()
         except sqlite3.Error as error:
             raise self._unreadable(error) from error
+        self._db = db
         cache: LRUCache[object, Page] = LRUCache(_CACHED_CHARS, lambda page: len(page.text) + 200)
         self._page = cached(cache)(self._read_page)
 
+    def _follow_import(self) -> None:
+        """The file that is open stays readable after it has been replaced."""
+        if file_stamp(self._path) != self._stamp:
+            try:
+                self._open()
+                log.info("wiki_store_reopened", store=str(self._path))
+            except SetupError as error:
+                log.error("wiki_store_not_reopened", problem=str(error))
+
     async def lookup(self, language: str, names: Collection[str]) -> Found:
         return await asyncio.to_thread(self._find, language, names, self._titled)
+
+    async def guess(self, language: str, names: Collection[str]) -> Found:
+        return await asyncio.to_thread(self._find, language, names, self._resembling)
 
     async def search(self, language: str, texts: Collection[str]) -> Found:
         return await asyncio.to_thread(self._find, language, texts, self._matching)
@@ -71,12 +98,16 @@ class Store:
             self._db.close()
 
     def _find(
-        self, language: str, queries: Collection[str], page_ids: Callable[[str], sqlite3.Cursor]
+        self,
+        language: str,
+        queries: Collection[str],
+        page_ids: Callable[[str], Iterable[tuple[int]]],
     ) -> Found:
-        if language != self.language:
-            return dict.fromkeys(queries, ())
         try:
             with self._lock:
+                self._follow_import()
+                if language != self.language:
+                    return dict.fromkeys(queries, ())
                 return {
                     query: tuple(self._page(page) for (page,) in page_ids(query))
                     for query in queries
@@ -86,6 +117,23 @@ class Store:
 
     def _titled(self, name: str) -> sqlite3.Cursor:
         return self._db.execute("SELECT page FROM titles WHERE key = ?", [title_key(name)])
+
+    def _resembling(self, name: str) -> list[tuple[int]]:
+        key = title_key(name)
+        rows = self._db.execute(
+            """SELECT key, title, page, sounds.popularity FROM sounds JOIN pages ON id = page
+            WHERE sound = ? AND abs(length(key) - ?) <= 3""",
+            [sound(key), len(key)],
+        )
+        by_slips: dict[int, dict[int, float]] = {}
+        for other, title, page, popularity in rows:
+            if (count := slips(key, other, title)) is not None:
+                by_slips.setdefault(count, {})[page] = popularity
+        if not by_slips:
+            return []
+        pages = by_slips[min(by_slips)]
+        best, *others = sorted(pages, key=pages.__getitem__, reverse=True)
+        return [] if others and pages[best] <= _CLEAR_LEAD * pages[others[0]] else [(best,)]
 
     def _matching(self, text: str) -> sqlite3.Cursor:
         # Terms are letters and digits alone, and are quoted, so none is read as FTS5 syntax.
@@ -98,7 +146,7 @@ class Store:
                 SELECT coalesce(group_concat('"' || term || '"', ' OR '), '""')
                 FROM rarest WHERE postings <= ?
             ) ORDER BY bm25(search, 4, 1), rowid LIMIT ?""",
-            [orjson.dumps(terms(text)).decode(), _SEARCH_POSTINGS, SEARCH_HITS],
+            [orjson.dumps(terms(words(text))).decode(), _SEARCH_POSTINGS, SEARCH_HITS],
         )
 
     def _read_page(self, page: int) -> Page:

@@ -1,0 +1,1 @@
+"""Telling names from ordinary words, since nearly every word is the title of some page."""

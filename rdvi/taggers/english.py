@@ -1,0 +1,87 @@
+"""English: TextBlob's tagger, with capitals believed only where the writer chose them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from textblob.en import lexicon, parser, spelling
+
+from rdvi.taggers.reading import MAX_NAME_CHARS, Mention, Reading
+
+_TOKEN = re.compile(r"https?://\S+|[@#]\w+|(?:[A-Z]\.){2,}|['’]\w+|\w+|\S")
+_OPENERS = frozenset('.!?:"“(*\n')
+_LINKS = frozenset(
+    {"of", "the", "and", "for", "de", "van", "von", "bin", "al", "&", "-", ".", "'s"}
+)
+# An adjective that only occurs with a capital is one such as Jewish.
+_NAME_TAGS = ("NNP", "NNPS", "JJ")
+_KEYWORD_TAGS = ("NN", "VB", "JJ", "CD")
+_MAX_WORDS = 7
+
+
+class _Word(NamedTuple):
+    start: int
+    end: int
+    # It can be a name by itself.
+    name: bool
+    # It can open or close a longer name.
+    edge: bool
+
+
+def read(text: str) -> Reading:
+    tokens = list(_TOKEN.finditer(text))
+    spelled = [token[0] for token in tokens]
+    tags: list[str] = [tag for _, tag in parser.find_tags(spelled)]
+    words = []
+    for index, (token, tag) in enumerate(zip(tokens, tags, strict=True)):
+        opens = index == 0 or spelled[index - 1] in _OPENERS
+        neighbours = spelled[max(index - 1, 0) : index] + spelled[index + 1 : index + 2]
+        among_capitals = any(map(_is_capitalised, neighbours))
+        name = _is_name(token[0], tag, chosen_capital=not opens and not among_capitals)
+        words.append(_Word(*token.span(), name, name or _is_capitalised(token[0])))
+    folded = [(w.casefold(), tag[:2]) for w, tag in zip(spelled, tags, strict=True) if w.isalnum()]
+    return Reading(
+        tuple(_word_runs(text, words)),
+        tuple(word for word, tag in folded if tag in _KEYWORD_TAGS),
+        tuple(word for word, tag in folded if tag == "NN"),
+    )
+
+
+def _is_capitalised(word: str) -> bool:
+    return word[0].isupper() and word != "I"
+
+
+def _is_name(word: str, tag: str, *, chosen_capital: bool) -> bool:
+    """A capital says little at the start of a sentence, in a title, or when someone shouts."""
+    lower = word.lower()
+    if len(word) < 2 or not word[0].isalpha():
+        return False
+    if lower not in lexicon:
+        known = (lexicon.get(each, "") for each in (word.title(), word.upper()))
+        return word != lower or (len(word) > 3 and any(each in _NAME_TAGS for each in known))
+    if word == lower or tag not in _NAME_TAGS:
+        return False
+    # `spelling` has the words of a million words of prose. One that it lacks is rare, as `trump` is.
+    return chosen_capital or (tag != "JJ" and lower not in spelling)
+
+
+def _word_runs(text: str, words: Sequence[_Word]) -> Iterator[Mention]:
+    for first, opening in enumerate(words):
+        if not opening.edge:
+            continue
+        for word in words[first : first + _MAX_WORDS]:
+            spelled = text[word.start : word.end]
+            if word is opening:
+                # Beside another name it is a part of that one, and its own page is someone else's.
+                beside = (*words[max(first - 1, 0) : first], *words[first + 1 : first + 2])
+                possible = word.name and not any(each.name for each in beside)
+            elif word.edge or spelled.isdecimal():
+                possible = True
+            elif spelled in _LINKS:
+                continue
+            else:
+                break
+            run = text[opening.start : word.end]
+            if possible and len(run) <= MAX_NAME_CHARS:
+                # Past its first letter, a live wiki's title depends on letter case.
+                yield Mention(run.title() if run.islower() else run, opening.start, word.end)
