@@ -1,4 +1,7 @@
 PYTHON ?= python3
+# The public data sets, for the benchmarks. docs/models.md lists them.
+DATA ?= ../shared/data
+BENCH ?= throughput
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 
@@ -27,7 +30,7 @@ chaos: .venv/stack.done
 	@exec $(BIN)/python -m scripts.chaos $(ARGS)
 
 bench: .venv/dev.done
-	@$(BIN)/python -m benchmarks.throughput $(if $(DATA),--data $(DATA)) $(ARGS)
+	@DATA="$(DATA)" $(BIN)/python -m benchmarks.$(BENCH) $(ARGS)
 
 schemas: .venv/base.done
 	$(BIN)/python -m scripts.schemas

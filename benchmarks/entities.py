@@ -7,6 +7,9 @@ from typing import Literal
 import cyclopts
 import orjson
 
+from benchmarks.feeds import DATA
+from benchmarks.labelling import kept_store
+from benchmarks.titles import full_dump
 from rdvi.linking import Linker, Subject
 from rdvi.training.datasets import load_sets
 from rdvi.wiki.store import Store
@@ -23,9 +26,9 @@ def comments(data: Path, language: str) -> list[str]:
 
 
 async def measure(
-    store: Path,
     *,
-    data: Path = Path("../shared/data"),
+    lang: Literal["zh", "en"] = "zh",
+    data: Path = DATA,
     half: Literal["tune", "report"] = "report",
     errors: bool = False,
 ) -> None:
@@ -38,8 +41,9 @@ async def measure(
     errors
         Print each comment that has a wrong or a missing link.
     """
-    async with aclosing(Store(store)) as wiki:
-        language, texts = wiki.language, comments(data, wiki.language)
+    dump = full_dump(data) if lang == "zh" else data / "wikipedia/en.jsonl.gz"
+    async with aclosing(Store(kept_store(dump, lang, vector_seconds=0))) as wiki:
+        language, texts = lang, comments(data, lang)
         lines = (LABELS / f"entities-{language}.jsonl").read_bytes().splitlines()
         rows = [row for row in map(orjson.loads, lines) if row["half"] == half]
         subjects = [Subject(texts[row["row"]]) for row in rows]

@@ -1,5 +1,6 @@
 """The benchmark's input: distinct real comments, dealt in turn to real headlines."""
 
+import os
 import random
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,9 @@ import orjson
 
 from rdvi.errors import SetupError
 from rdvi.training.datasets import load_sets
+
+# Where the public sets are. `make bench` sets it.
+DATA = Path(os.environ.get("DATA") or "data")
 
 
 class Feed(NamedTuple):

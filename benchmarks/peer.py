@@ -88,7 +88,9 @@ def _export(base: Path, target: Path) -> None:
         )
         config = model.config
         optimized = optimize_model(plain, "bert", config.num_attention_heads, config.hidden_size)
-        print(optimized.get_fused_operator_statistics())
+        fused_layers = optimized.get_fused_operator_statistics()["Attention"]
+        if fused_layers != config.num_hidden_layers:
+            raise RuntimeError(f"Attention was fused in {fused_layers} layers: an unfair peer.")
         optimized.save_model_to_file(fused)
         options = {"DefaultTensorType": 1}
         quantize_dynamic(fused, small, weight_type=QuantType.QInt8, extra_options=options)

@@ -7,6 +7,7 @@ from typing import get_args
 import cyclopts
 import orjson
 
+from benchmarks.feeds import DATA
 from rdvi.entities import read
 from rdvi.models.bundle import open_bundles
 from rdvi.models.engines import Hardware
@@ -19,7 +20,7 @@ from rdvi.words import terms
 
 async def measure(
     *,
-    data: Path = Path("../shared/data"),
+    data: Path = DATA,
     model: tuple[Path, ...] = (),
     distractors: int = 4,
     seed: int = 0,

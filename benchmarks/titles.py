@@ -7,7 +7,7 @@ from pathlib import Path
 import orjson
 from xopen import xopen
 
-from rdvi.models.prepare import cache_folder
+from benchmarks.labelling import KEPT
 from rdvi.segments import sentences
 from rdvi.wiki.dump import read_articles
 
@@ -16,7 +16,7 @@ _FILLER_SENTENCES = 3
 
 def full_dump(data: Path) -> Path:
     """It is kept for the next run."""
-    dump = cache_folder() / "benchmarks" / "zh-full.jsonl.gz"
+    dump = KEPT / "zh-full.jsonl.gz"
     if not dump.exists():
         dump.parent.mkdir(parents=True, exist_ok=True)
         partial = dump.with_name(f"partial-{dump.name}")

@@ -22,10 +22,12 @@ Results = list[Label | DeadLetter]
 def load_stories(rows: Iterable[Row[News]], table: StoryTable) -> Iterator[DeadLetter]:
     """Fills the table as it is iterated, and yields the rows that it had to leave out."""
     for row in rows:
-        if isinstance(row.event, RejectedError):
-            yield row.dead_letter(row.event)
-        else:
+        try:
+            if isinstance(row.event, RejectedError):
+                raise row.event
             table.add([(Story.of(row.event), 0)])
+        except RejectedError as rejection:
+            yield row.dead_letter(rejection)
 
 
 async def label_rows(

@@ -95,7 +95,7 @@ class Linker:
 def _read(
     subject: Subject, language: str, own: Edition
 ) -> tuple[list[Sequence[Mention]], tuple[str, ...], tuple[str, ...]]:
-    """The mentions in the comment, in its context and in its story's body, and the words of the first two."""
+    """The mentions in comment, context and story's body, then the keywords and the nouns."""
     comment, context = read(subject.text), _read_context(subject.context)
     texts: list[Sequence[Mention]] = [
         (*own.mentions(language, subject.text), *comment.mentions),

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import Literal, Self
 
 from rdvi.entities import leading_names
+from rdvi.errors import for_one_event
 from rdvi.events import Event, News
 
 _BODY_NAMES = 4
@@ -26,6 +27,7 @@ class Story(Event):
     recorded_at: float = 0
 
     @classmethod
+    @for_one_event()
     def of(cls, news: News, recorded_at: float = 0) -> Self:
         return cls(
             id=news.id,

@@ -96,7 +96,11 @@ class Handlers:
     def _stories(self, envelopes: Sequence[Envelope]) -> list[_Outcome]:
         parsed, outcomes = self._parse(envelopes, self._intake.news)
         for envelope, news in parsed:
-            story = Story.of(news, (envelope.original.timestamp or 0) / 1000)
+            try:
+                story = Story.of(news, (envelope.original.timestamp or 0) / 1000)
+            except RejectedError as rejection:
+                outcomes.append(self._rejected(envelope, rejection))
+                continue
             outcomes.append(_Outcome(self._outbox.story(envelope, story)))
             if story.recorded_at > time.time() - _FRESH_SECONDS:
                 self._fresh.append(story)

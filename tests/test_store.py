@@ -3,6 +3,8 @@ import gzip
 import json
 import sqlite3
 from contextlib import closing
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -18,6 +20,9 @@ CIRRUS = [
         {"title": "讨论", "namespace": 1},
         {"title": "苹果 (消歧义)"},
         {"title": "长城", "template": ["Template:Disambig"]},
+        {"title": "联想", "text": "联想可以指：\n一家公司\n一种心理活动"},
+        {"title": "Mercury", "text": "Mercury may refer to: a planet, an element."},
+        {"title": "Category:国家"},
     )
     for document in ({"index": {"_id": "1"}}, {"namespace": 0, "text": PLAIN[0]["text"], **page})
 ]
@@ -48,9 +53,9 @@ def build(tmp_path, models):
     ids=["plain", "windows", "cirrus gzip", "cirrus bzip2"],
 )
 async def test_only_articles_are_found_by_any_spelling_of_their_titles(build, content):
-    names = ["美國", "ｕｓａ", "讨论", "苹果 (消歧义)", "长城"]
+    names = ["美國", "ｕｓａ", "讨论", "苹果 (消歧义)", "长城", "联想", "Mercury", "Category:国家"]
     found = await build(content).lookup("zh", names)
-    assert [[page.title for page in found[name]] for name in names] == [["美国"]] * 2 + [[]] * 3
+    assert [[page.title for page in found[name]] for name in names] == [["美国"]] * 2 + [[]] * 6
     assert found["美國"][0].url == "https://zh.wikipedia.org/wiki/%E7%BE%8E%E5%9B%BD"
 
 
@@ -75,6 +80,37 @@ async def test_a_failed_import_leaves_the_old_store_whole(build, tmp_path, conte
     with pytest.raises(SetupError, match=cause):
         build(content)
     assert (tmp_path / "wiki.db").read_bytes() == before
+
+
+async def test_a_running_reader_follows_a_new_import_and_outlasts_a_bad_file(build, tmp_path):
+    running = build(lines(PLAIN))
+    assert (await running.lookup("zh", ["美国"]))["美国"][0].text == PLAIN[0]["text"]
+    build(lines([{"title": "美国", "text": "新的正文。"}]))
+    assert (await running.lookup("zh", ["美国"]))["美国"][0].text == "新的正文。"
+    (tmp_path / "junk").write_text("no store")
+    (tmp_path / "junk").replace(tmp_path / "wiki.db")
+    assert (await running.lookup("zh", ["美国"]))["美国"][0].text == "新的正文。"
+
+
+async def test_a_folder_of_shards_is_one_dump_and_popular_pages_get_vectors_first(
+    tmp_path, models, monkeypatch
+):
+    (shards := tmp_path / "shards").mkdir()
+    for number, title in enumerate(["冷门", "热门"]):
+        page = {"title": title, "text": "一句话。", "popularity_score": number}
+        (shards / f"{number}.json.bz2").write_bytes(bz2.compress(lines([page])))
+    clock = SimpleNamespace(monotonic=count().__next__)
+    monkeypatch.setattr("rdvi.wiki.importer.time", clock)
+    assert import_wiki([shards], tmp_path / "wiki.db", "zh", models.ranker("zh"), 2) == (2, 1)
+    found = await Store(tmp_path / "wiki.db").lookup("zh", ["冷门", "热门"])
+    assert [bool(page.encoded) for (page,) in found.values()] == [False, True]
+
+
+async def test_reading_leaves_a_store_and_its_folder_as_they_were(build, tmp_path):
+    store = build(lines(PLAIN))
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert (await store.search("zh", ["联邦制"]))["联邦制"]
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_a_file_that_is_no_store_is_neither_read_nor_overwritten(build, tmp_path):

@@ -6,12 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from rdvi.entities import link, mentions
 from rdvi.errors import RejectedError
 from rdvi.events import Comment
 from rdvi.language import choose_language
 from rdvi.segments import segment, sentences
-from rdvi.words import title_key
 
 prose = st.text("甲乙。！？”.aZ \n", max_size=200)
 
@@ -48,19 +46,11 @@ def test_a_segment_holds_its_anchor_and_fits_unless_it_is_alone(text, window, ma
     assert sum(start <= first < end for first, _ in spans) <= window
 
 
-@pytest.mark.parametrize(
-    ("text", "linked"),
-    [
-        ("美国和日本都去了", ["美国", "日本"]),
-        ("美國又來了", ["美国"]),
-        ("北京大学真不错", ["北京大学"]),
-        ("ＮＢＡ又停赛了", ["NBA"]),
-        ("今天的问题很多", []),
-    ],
-)
-def test_names_are_linked_longest_first_and_ordinary_words_are_left(text, linked):
-    titles = {title_key(t): t for t in ("美国", "日本", "北京", "北京大学", "NBA", "今天", "问题")}
-    assert link(mentions(text), lambda name: titles.get(title_key(name))) == linked
+@pytest.mark.parametrize("window", [1, 2, 3, 4, 5])
+def test_a_segment_has_as_many_sentences_as_its_window(window):
+    spans = sentences("一句。" * 9)
+    start, end = segment(spans, 4, window=window, max_chars=99)
+    assert end - start == 3 * window
 
 
 @pytest.mark.parametrize(

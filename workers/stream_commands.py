@@ -35,7 +35,7 @@ from workers.settings import (
     WikiSettings,
 )
 
-_WIKI_WAIT_SECONDS = 3
+WIKI_WAIT_SECONDS = 3
 
 log = structlog.get_logger()
 
@@ -96,7 +96,7 @@ async def worker(
         parsers = Parser(News, fields.news_field), Parser(Comment, fields.comment_field)
         bundles = open_bundles(models.model)
         async with AsyncExitStack() as stack:
-            pipeline = assemble(bundles, models, wikis, triton, wiki_wait=_WIKI_WAIT_SECONDS)
+            pipeline = assemble(bundles, models, wikis, triton, wiki_wait=WIKI_WAIT_SECONDS)
             await stack.enter_async_context(pipeline)
             if probe_port:
                 await stack.enter_async_context(serving_probes(progress, probe_host, probe_port))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import accumulate, combinations
+from itertools import accumulate, groupby
 from pathlib import Path
 
 import rjieba
@@ -31,7 +31,9 @@ def read(text: str) -> Reading:
     works = (Mention(work[1], *work.span(1)) for work in _WORK.finditer(text))
     lone = (Mention(word[0], *word.span()) for word in _LONE_LATIN_WORD.finditer(text))
     return Reading(
-        tuple(dict.fromkeys((*works, *lone, *_word_runs(text, tagged)))),
+        tuple(
+            dict.fromkeys((*works, *lone, *_word_runs(text, tagged), *_in_guesses(text, tagged)))
+        ),
         tuple(word.casefold() for word, tag in tagged if tag[0] not in _GRAMMAR or tag == "eng"),
         tuple(word.casefold() for word, tag in tagged if tag[0] == "n" or tag in _OTHER_NOUNS),
     )
@@ -47,6 +49,17 @@ def _is_name() -> dict[str, bool]:
     return {line[1:]: line[0] == "+" for line in lines if line[0] != "#"}
 
 
+def _in_guesses(text: str, tagged: Sequence[tuple[str, str]]) -> Iterator[Mention]:
+    """Where jieba knows no word it guesses the boundaries, and may cut through a known name."""
+    end = 0
+    for known, group in groupby((word for word, _ in tagged), rjieba.has_word):
+        first, end = end, end + sum(map(len, group))
+        for start in () if known else range(first, end):
+            for stop in range(start + 2, min(start + _MAX_WORDS, end) + 1):
+                if _is_name().get(text[start:stop]):
+                    yield Mention(text[start:stop], start, stop)
+
+
 def _word_runs(text: str, tagged: Sequence[tuple[str, str]]) -> Iterator[Mention]:
     """Runs of whole words that the dictionary knows as a name, or that are built around one."""
     is_name = _is_name()
@@ -54,11 +67,6 @@ def _word_runs(text: str, tagged: Sequence[tuple[str, str]]) -> Iterator[Mention
     for first, (opening, _) in enumerate(tagged):
         if opening in _JOINERS:
             continue
-        # jieba glues unknown characters into one guess, which may hold a name and its neighbour.
-        if 2 < len(opening) <= _MAX_WORDS and not rjieba.has_word(opening):
-            for start, end in combinations(range(starts[first], starts[first + 1] + 1), 2):
-                if is_name.get(text[start:end]):
-                    yield Mention(text[start:end], start, end)
         named, unbroken = False, True
         for last, (word, tag) in enumerate(tagged[first : first + _MAX_WORDS], first):
             if word in _JOINERS:

@@ -61,7 +61,7 @@ def _is_name(word: str, tag: str, *, chosen_capital: bool) -> bool:
         return word != lower or (len(word) > 3 and any(each in _NAME_TAGS for each in known))
     if word == lower or tag not in _NAME_TAGS:
         return False
-    # `spelling` has the words of a million words of prose. One that it lacks is rare, as `trump` is.
+    # `spelling` counts words in a corpus of prose. One that it lacks is rare, as `trump` is.
     return chosen_capital or (tag != "JJ" and lower not in spelling)
 
 

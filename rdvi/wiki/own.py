@@ -46,7 +46,7 @@ _Title = Annotated[
 class Note(Event):
     title: _Title
     text: Annotated[str, Field(pattern=r"\S", max_length=MAX_PAGE_CHARS)]
-    redirects: Annotated[list[_Title], BeforeValidator(_listed)] = []
+    redirects: Annotated[tuple[_Title, ...], BeforeValidator(_listed)] = ()
     url: str | None = None
     lang: str | None = None
 

@@ -16,7 +16,8 @@ _NOT_SPOKEN = re.compile(r"[\W_]+")
 _UNSURE_LETTERS = re.compile(r"(?<=.)[aeiouy]|(.)(?=\1)")
 _LIFE_DATES = re.compile(r"\bborn\b|\d{3,4}\)? ?[–-] ?[\w ,]{0,14}\d{3,4}\)")
 _ALSO_KNOWN = re.compile(
-    r"\b(?:also|commonly|formerly) (?:known as|called) (?:the )?([A-Z]\w+(?: [A-Z]\w+)*)(?=[,;)]| or )"
+    r"\b(?:also|commonly|formerly) (?:known as|called) (?:the )?"
+    r"([A-Z]\w+(?: [A-Z]\w+)*)(?=[,;)]| or )"
 )
 _OF_A_PEOPLE = re.compile(r"\b[A-Z][a-z]{2,}(?:an|ese|ish|ch|ist|i)\b")
 _LEAD_CHARS = 300

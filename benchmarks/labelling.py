@@ -1,0 +1,77 @@
+"""What the benchmarks share: stores as import leaves them, and a timed run of `rdvi label`."""
+
+import asyncio
+import io
+import multiprocessing
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from benchmarks.feeds import Feed
+from rdvi.errors import SetupError
+from rdvi.events import Label
+from rdvi.models.bundle import open_bundles
+from rdvi.models.prepare import cache_folder
+from rdvi.words import words
+from workers.assembly import assemble
+from workers.label import Files, label_file
+from workers.local_commands import import_wiki
+from workers.logs import configure_logs
+from workers.settings import FieldSettings, ModelSettings, WikiSettings
+
+Result = TypeVar("Result")
+
+# What is slow to make stays here for the next run. Delete it after a change to import.
+KEPT = cache_folder() / "benchmarks"
+CPU = ModelSettings(device="cpu")
+
+
+def store_path(dump: Path) -> Path:
+    if not dump.is_file():
+        raise SetupError(f"{dump} is missing.")
+    return KEPT / f"{dump.name}-{open_bundles()['zh'].version('ranker')}.db"
+
+
+def kept_store(dump: Path, language: str, **options: Any) -> Path:
+    if not (store := store_path(dump)).exists():
+        configure_logs(json=False)
+        import_wiki((dump,), lang=language, store=store, models=CPU, **options)
+    return store
+
+
+def sample_store(data: Path) -> Path:
+    return kept_store(data / "wikipedia/zh.jsonl.gz", "zh")
+
+
+def afresh(work: Callable[..., Result], *arguments: object) -> Result:
+    """In a new process, so that every cache starts empty."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(work, *arguments).result()
+
+
+def megabytes(pid: int | str = "self", kind: str = "VmRSS") -> int:
+    """A process's resident memory now, or with VmHWM at its peak."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition(f"{kind}:")[2].split()[0]) // 1024
+
+
+def time_labelling(feed: Feed, wikis: WikiSettings) -> tuple[float, list[Label]]:
+    seconds, output = afresh(_label, feed, wikis)
+    return seconds, list(map(Label.model_validate_json, output.splitlines()))
+
+
+def _label(feed: Feed, wikis: WikiSettings) -> tuple[float, bytes]:
+    async def run() -> tuple[float, bytes]:
+        async with assemble(open_bundles(), CPU, wikis) as pipeline:
+            # Start-up is left out: loading the models and the dictionaries.
+            await pipeline.warm_up()
+            words("預熱")
+            out = io.BytesIO()
+            start = time.perf_counter()
+            await label_file(pipeline, Files(feed.comments, feed.news), FieldSettings(), out)
+            return time.perf_counter() - start, out.getvalue()
+
+    configure_logs(json=False)
+    return asyncio.run(run())
