@@ -11,6 +11,7 @@ from aiokafka.admin import NewTopic
 
 from rdvi.errors import SetupError, UnavailableError
 from streams.broker import Admin, Broker, started
+from streams.headers import tolerate_bad_header_names
 
 DAY_SECONDS = 86400
 MAX_RECORD_BYTES = 2**20
@@ -105,6 +106,7 @@ async def skip_old_comments(broker: Broker, admin: Admin, topics: Topics) -> Non
 
 def reader(broker: Broker, **options: object) -> AIOKafkaConsumer:
     """A consumer that sees no aborted record, skips nothing and commits nothing by itself."""
+    tolerate_bad_header_names()
     return AIOKafkaConsumer(
         **broker.options,
         isolation_level="read_committed",

@@ -3,13 +3,16 @@
 import base64
 import json
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
 from confluent_kafka.admin import ConfigResource
 from jsonschema import validate
 
+from scripts.processes import require
 from tests.cases import BAD, ODD, PRIVATE, check_odd
+from tests.conftest import needing_packages
 from tests.faults import POISON
 from tests.stream import comments, eventually
 from tests.test_cli import schema
@@ -132,3 +135,15 @@ def test_starting_at_the_latest_skips_old_comments_once_and_never_the_news(strea
     stream.send(stream.comments, comments(1, 3, news_id=1))
     stream.worker("--start", "latest")
     assert stream.labelled(1)["3"]["entities"] == ["美国"]
+
+
+def test_a_header_whose_name_is_not_utf8_stops_nothing(stream):
+    with needing_packages():
+        require("kcat", "kcat")
+    stream.create_inputs()
+    for number, codec in enumerate(["none", "gzip"]):
+        flags = ["-P", "-b", stream.kafka.address, "-t", stream.comments, "-z", codec]
+        lines = "".join(json.dumps(each) + "\n" for each in comments(20, 20 * number))
+        subprocess.run(["kcat", *flags, "-H", b"\xff\xfe=1"], input=lines.encode(), check=True)
+    stream.worker()
+    assert len(stream.labelled(40)) == 40
