@@ -1,6 +1,7 @@
 """JSON logs on standard error, which hold no secret and no comment text."""
 
 import logging
+import os
 import sys
 import threading
 import traceback
@@ -32,6 +33,10 @@ def configure_logs(*, json: bool) -> None:
     # Below warnings, Faust and aiokafka log whole records.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    # It would list each pretrained weight that we leave out on purpose.
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if json:
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
 
 def _frames_only(_logger: object, _method: str, event: EventDict) -> EventDict:
