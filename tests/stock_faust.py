@@ -19,7 +19,8 @@ topic = app.topic(name)
 
 
 def done(number):
-    os.write(1, f"{number}\n".encode())
+    # On a line of its own, whatever terminal codes Faust has left.
+    os.write(1, f"\n{number}\n".encode())
 
 
 async def forever():

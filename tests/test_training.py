@@ -5,6 +5,7 @@ import random
 
 import pytest
 import torch
+from structlog.testing import capture_logs
 from transformers import BertConfig, BertForMaskedLM, BertTokenizer
 
 from rdvi.models.bundle import Bundle
@@ -31,7 +32,8 @@ def tiny_base(folder):
 
 def test_a_bundle_is_trained_scored_and_served(tmp_path, monkeypatch, capsys):
     def rdvi(command):
-        app(command.split())
+        with capture_logs():
+            app(command.split())
         return capsys.readouterr().out
 
     monkeypatch.chdir(tmp_path)
