@@ -99,7 +99,8 @@ class LaneConsumer(driver.Consumer):
 
     async def commit_positions(self, reached: Positions) -> bool:
         try:
-            await self._in_thread(self._thread._ensure_consumer().commit(dict(reached)))
+            if reached:  # aiokafka refuses to commit nothing.
+                await self._in_thread(self._thread._ensure_consumer().commit(dict(reached)))
         except CommitFailedError:
             return False
         return True

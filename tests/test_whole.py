@@ -54,6 +54,7 @@ def test_the_stack_agrees_with_the_file_command_and_leaves_nothing_running(store
             assert len(started_with(f"STACK_PORT={port}")) >= 4
         finally:
             stack.send_signal(signal.SIGINT)
+            stack.communicate()
     assert stack.returncode == 0
     eventually(lambda: not started_with(f"STACK_PORT={port}"), 10)
     for theirs, ours in zip(
