@@ -26,6 +26,7 @@ _SHORTLIST = 8
 _BM25_SCALE = 8
 # A shorter "sentence" is a heading or a caption.
 _MIN_ANCHOR_CHARS = 10
+_LONG_PAGE_SENTENCES = 20
 _INDEXED_CHARS = 2_000_000
 _CACHED_VECTORS = 50_000
 
@@ -108,7 +109,9 @@ class Ranking:
         for page, names in zip(pages, query.pages.values(), strict=True):
             telling = query.nouns - names
             topics = {term: rarity for term, rarity in rarities.items() if term in telling}
-            on_topic = page.index.scores(topics) >= query.min_overlap
+            # A short page offers few matches by chance, unless a search chose it for them.
+            share = min(1, (1 + page.index.size / _LONG_PAGE_SENTENCES) / 2) if names else 1
+            on_topic = page.index.scores(topics) >= share * query.min_overlap
             # Who or what a name stands for is on topic. A place is mostly where things happen.
             certain = np.full(len(on_topic), query.min_overlap == 0)
             certain[:1] |= bool(names) and not page.is_place

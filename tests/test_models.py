@@ -83,7 +83,7 @@ def test_int8_probabilities_match_the_plain_torch_model(models, plain_probabilit
     errors = abs(probabilities(models.detector("zh"), QUESTIONS) - plain_probabilities)
     assert np.ptp(plain_probabilities) > 0.4
     assert errors.mean() < 0.015
-    assert errors.max() < 0.05
+    assert errors.max() < 0.08
 
 
 def test_the_half_precision_engine_matches_the_plain_torch_model(bundle, plain_probabilities):

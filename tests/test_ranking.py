@@ -61,3 +61,14 @@ async def test_neither_stored_vectors_nor_neighbours_change_evidence(evidence):
     assert alone
     assert await evidence(ON_TRADE, stored=False) == alone
     assert await evidence(ON_TRADE, "华为的通信设备", "法国的滑雪场和度假村") == alone
+
+
+@pytest.mark.parametrize(("fillers", "found"), [(0, True), (40, False)])
+async def test_one_shared_noun_is_enough_only_in_a_short_page(
+    tmp_path, bundles, models, fillers, found
+):
+    text = "".join(f"第{n}个大区的首府是一座很古老的小城。" for n in range(fillers)) + TRADE
+    store = store_of(tmp_path, "zh", [{"title": "法国", "text": text}], None, "sized")
+    job = Job(Comment(id=1, text="法国的葡萄酒也不过如此"))
+    ((_, knowledge),) = await Pipeline(bundles, [store], models).ask("zh", [job])
+    assert bool(knowledge.evidence) == found
