@@ -81,8 +81,9 @@ def test_it_commits_past_work_that_was_never_done(stock, case, lost):
 
 def test_it_drops_a_record_that_it_cannot_decode(stock):
     """The worker: test_bad_records_get_dead_letters_and_odd_ones_get_labels."""
-    eventually(lambda: stock["undecodable"].lag() <= 1, 60)
-    assert stock["undecodable"].done() == [0, 3]
+    app = stock["undecodable"]
+    eventually(lambda: 3 in app.done() and app.lag() <= 1, 60)
+    assert app.done() == [0, 3]
 
 
 def test_it_reads_aborted_records_and_commits_one_gap_a_round(stock):
