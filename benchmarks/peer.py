@@ -81,7 +81,7 @@ def _export(base: Path, target: Path) -> None:
             (),
             plain,
             kwargs=example,
-            input_names=_INPUTS,
+            input_names=list(_INPUTS),
             dynamic_axes={name: {0: "batch", 1: "length"} for name in _INPUTS},
             opset_version=17,
             dynamo=False,
