@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,9 +25,10 @@ class _Slow(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers["Content-Length"]))
         time.sleep(float(self.path.split("/")[1]))
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(b'{"query": {"general": {"lang": "zh"}}}')
+        with suppress(ConnectionError):  # The run may be over.
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"query": {"general": {"lang": "zh"}}}')
 
     def log_message(self, *_: object) -> None:
         pass
