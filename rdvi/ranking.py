@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from rdvi.errors import UnavailableError
 from rdvi.events import Evidence
 from rdvi.models.answers import Models
 from rdvi.models.manifest import Retrieval
-from rdvi.segments import segment, sentences
+from rdvi.segments import Span, segment, sentences
 from rdvi.wiki.pages import Page
 from rdvi.words import terms, words
 
@@ -57,6 +58,16 @@ class _Sentences:
         start, end = self.spans[index]
         return self.page.text[start:end]
 
+    def segment(self, anchor: int, settings: Retrieval) -> Span:
+        return segment(self.spans, anchor, window=settings.window, max_chars=settings.max_chars)
+
+    def coverage(self, rarities: Mapping[str, float], anchor: int, settings: Retrieval) -> float:
+        first, after = (
+            bisect_left(self.anchors, edge, key=lambda index: self.spans[index][0])
+            for edge in self.segment(anchor, settings)
+        )
+        return self.index.coverage(rarities, first, after - 1)
+
     def stored(self, ranker: str) -> NDArray[np.float16] | None:
         encoded = self.page.encoded
         return encoded.vectors.rows if encoded and encoded.vectors.ranker == ranker else None
@@ -82,9 +93,9 @@ class Ranking:
     async def top_segments(
         self, language: str, queries: Sequence[Query], settings: Retrieval
     ) -> list[list[Evidence]]:
-        # SimCSE alone is the paper's method, and reads every sentence.
-        limit = None if settings.ranking == "simcse" else _SHORTLIST * settings.top_k
-        shortlists = await asyncio.to_thread(lambda: [self._shortlist(q, limit) for q in queries])
+        shortlists = await asyncio.to_thread(
+            lambda: [self._shortlist(query, settings) for query in queries]
+        )
         asked = [index for index, shortlist in enumerate(shortlists) if shortlist]
         scores = {
             index: np.array([each.bm25 for each in shortlists[index]]) / _BM25_SCALE
@@ -101,8 +112,10 @@ class Ranking:
             for index, shortlist in enumerate(shortlists)
         ]
 
-    def _shortlist(self, query: Query, limit: int | None) -> list[_Candidate]:
+    def _shortlist(self, query: Query, settings: Retrieval) -> list[_Candidate]:
         """The best sentences on topic. Ties go to the opening ones, which say what a subject is."""
+        # SimCSE alone is the paper's method, and reads every sentence.
+        limit = None if settings.ranking == "simcse" else _SHORTLIST * settings.top_k
         pages = list(map(self._sentences, query.pages))
         rarities = bm25.rarities(query.keywords, [page.index for page in pages])
         candidates = []
@@ -124,10 +137,17 @@ class Ranking:
                 ]
         # The opening sentences stay, in case SimCSE turns all the others down.
         candidates.sort(key=lambda each: -each.bm25)
-        return [
+        kept = [
             each
             for rank, each in enumerate(candidates)
             if limit is None or rank < limit or (each.certain and query.min_overlap)
+        ]
+        if settings.ranking != "combined":
+            return kept
+        # The model reads the whole segment, so the terms around an anchor count too.
+        return [
+            each._replace(bm25=each.bm25 + each.owner.coverage(rarities, each.anchor, settings))
+            for each in kept
         ]
 
     async def _cosines(
@@ -185,9 +205,7 @@ def _best(
         if scores[position] == -np.inf or len(chosen) == settings.top_k:
             break
         owner, anchor, *_ = shortlist[position]
-        start, end = segment(
-            owner.spans, anchor, window=settings.window, max_chars=settings.max_chars
-        )
+        start, end = owner.segment(anchor, settings)
         if not any(page is owner.page and a < end and start < b for page, a, b, _ in chosen):
             chosen.append((owner.page, start, end, round(float(scores[position]), 4)))
     return [
