@@ -21,14 +21,19 @@ CHINESE = [
 ]
 ENGLISH = [
     *({"title": title} for title in ("India", "New York", "New York Times", "York", "Nestlé")),
-    *({"title": title} for title in ("Trade", "Sweet", "Time", "Offended", "Times", "Us")),
+    *({"title": title} for title in ("Trade", "Sweet", "Time", "Offended", "Times")),
     {"title": "Donald Trump", "text": "Donald Trump (born 1946) is a politician."},
     {"title": "John Conway", "text": "John Conway (1937–2020) was a mathematician."},
     {"title": "Mark Zuckerberg", "text": "Mark Zuckerberg (born 1984) runs a company."},
     {"title": "European Union", "text": "The European Union (EU) is a union of states."},
     {"title": "Myanmar", "text": "Myanmar, also known as Burma, is a country in Asia."},
     {"title": "Germany", "text": "Germany is a country. Its German towns speak German."},
-    {"title": "Salmon"},
+    {"title": "Jane Goodall", "text": "Jane Morris Goodall is a scientist who studies apes."},
+    {
+        "title": "United States",
+        "text": "The United States (USA) or America, or the U.S., is a country.",
+    },
+    *({"title": title} for title in ("Salmon", "Canada", "Buddhism", "Iraq", "Don (river)")),
 ]
 
 
@@ -81,6 +86,10 @@ async def test_chinese_names_are_linked_and_ordinary_words_are_left(linked, text
         ("because I AM SO OFFENDED", []),
         ("thanks, Nestle and Zuckerburg", ["Nestlé", "Mark Zuckerberg"]),
         ("the German press on Burma", ["Germany", "Myanmar"]),
+        ("many Canadians, an Iraqi and a Buddhist", ["Canada", "Iraq", "Buddhism"]),
+        ("most Americans, says Goodall", ["United States", "Jane Goodall"]),
+        ("back in the US, or the USA", ["United States", "United States"]),
+        ("well, Don't ask", []),
         ("ask Kellyanne Conway or Salman", []),
         ("we like ＩＮＤＩＡ a lot", ["India"]),
         ("see https://example.org/India and @India", []),

@@ -8,7 +8,7 @@ from textblob.en import lexicon, parser, spelling
 
 from rdvi.taggers.reading import MAX_NAME_CHARS, Mention, Reading
 
-_TOKEN = re.compile(r"https?://\S+|[@#]\w+|(?:[A-Z]\.){2,}|['’]\w+|\w+|\S")
+_TOKEN = re.compile(r"https?://\S+|[@#]\w+|(?:[A-Z]\.){2,}|\w+n['’]t|['’]\w+|\w+|\S")
 _OPENERS = frozenset('.!?:"“(*\n')
 _LINKS = frozenset(
     {"of", "the", "and", "for", "de", "van", "von", "bin", "al", "&", "-", ".", "'s"}
@@ -38,6 +38,8 @@ def read(text: str) -> Reading:
         neighbours = spelled[max(index - 1, 0) : index] + spelled[index + 1 : index + 2]
         among_capitals = any(map(_is_capitalised, neighbours))
         name = _is_name(token[0], tag, chosen_capital=not opens and not among_capitals)
+        # Capitals after an article are initials, also where they spell a word: the US, the WHO.
+        name |= token[0].isupper() and len(token[0]) > 1 and spelled[index - 1 : index] == ["the"]
         words.append(_Word(*token.span(), name, name or _is_capitalised(token[0])))
     folded = [(w.casefold(), tag[:2]) for w, tag in zip(spelled, tags, strict=True) if w.isalnum()]
     return Reading(

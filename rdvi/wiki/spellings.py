@@ -15,10 +15,23 @@ _LEGAL_FORM = re.compile(r"(股份)?(有限)?(公司|集团)$|,? (Inc|Corp|Ltd|C
 _NOT_SPOKEN = re.compile(r"[\W_]+")
 _UNSURE_LETTERS = re.compile(r"(?<=.)[aeiouy]|(.)(?=\1)")
 _LIFE_DATES = re.compile(r"\bborn\b|\d{3,4}\)? ?[–-] ?[\w ,]{0,14}\d{3,4}\)")
+_PERSONAL = re.compile(r"\b(?:he|she|who)\b", re.IGNORECASE)
+_DEFINING_VERB = re.compile(r" (?:is|are|was|were) ")
 _ALSO_KNOWN = re.compile(
-    r"\b(?:also|commonly|formerly) (?:known as|called) (?:the )?"
-    r"([A-Z]\w+(?: [A-Z]\w+)*)(?=[,;)]| or )"
+    r"\b(?:known as|called|or) (?:the )?([A-Z][a-z]+(?: [A-Z]\w+)*)(?=[,;)]| or )"
 )
+_ACRONYM = re.compile(r"\(([A-Z]{3,})\)")
+# The regular endings of a people or a creed, each with what it may have replaced.
+_ENDINGS = {
+    "an": ("a", "o"),
+    "ian": ("", "a", "ianity"),
+    "ese": ("",),
+    "i": ("",),
+    "ic": ("",),
+    "im": ("im",),
+    "ist": ("ism",),
+}
+_MIN_ORIGIN_LETTERS = 4
 _OF_A_PEOPLE = re.compile(r"\b[A-Z][a-z]{2,}(?:an|ese|ish|ch|ist|i)\b")
 _LEAD_CHARS = 300
 _OPENING_CHARS = 3000
@@ -38,10 +51,17 @@ def short_forms(title: str, text: str) -> set[str]:
 
 def _english_forms(title: str, text: str) -> Iterator[str]:
     lead = text[:_LEAD_CHARS]
-    yield from _ALSO_KNOWN.findall(lead.partition(title)[2].partition(" is ")[0])
+    subject, *definition = _DEFINING_VERB.split(lead, maxsplit=1)
+    if definition:
+        naming = subject.partition(title)[2]
+        yield from _ALSO_KNOWN.findall(naming)
+        yield from (each for each in _ACRONYM.findall(naming) if title.startswith(each[0]))
     *given, last = title.split() or [""]
     if given:
-        if title.istitle() and _LIFE_DATES.search(lead):
+        introduced = subject.startswith(given[0]) and subject.endswith(last)
+        if title.istitle() and (
+            _LIFE_DATES.search(lead) or (introduced and _PERSONAL.search(lead))
+        ):
             yield last
         initials = "".join(word[0] for word in (*given, last) if word[0].isupper())
         if last[0].isupper() and initials in _NOT_SPOKEN.split(lead.replace(".", "")):
@@ -52,6 +72,18 @@ def _english_forms(title: str, text: str) -> Iterator[str]:
             stem = 2 if word.endswith("ch") else max(len(title) - 4, 3)
             if count > 1 and Prefix.similarity(word, title) >= stem:
                 yield from (word, f"{word}s")
+
+
+def origins(key: str) -> list[str]:
+    """What an English word such as `canadians` or `buddhist` may be derived from."""
+    word = key.removesuffix("s")
+    found = [
+        word.removesuffix(ending) + replaced
+        for ending, replacements in _ENDINGS.items()
+        if word.endswith(ending)
+        for replaced in replacements
+    ]
+    return [each for each in found if len(each) >= _MIN_ORIGIN_LETTERS]
 
 
 def sound(key: str) -> str:

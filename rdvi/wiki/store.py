@@ -15,7 +15,7 @@ from cachetools import LRUCache, cached
 from rdvi.errors import SetupError
 from rdvi.models.answers import Vectors
 from rdvi.wiki.pages import SEARCH_HITS, Encoded, Found, Page, file_stamp
-from rdvi.wiki.spellings import slips, sound
+from rdvi.wiki.spellings import origins, slips, sound
 from rdvi.words import terms, title_key, words
 
 FORMAT_VERSION = 1
@@ -120,6 +120,13 @@ class Store:
 
     def _resembling(self, name: str) -> list[tuple[int]]:
         key = title_key(name)
+        derived = (
+            list(self._titled(origin)) or self._nearest(origin, max_slips=0)
+            for origin in origins(key)
+        )
+        return self._nearest(key, max_slips=1) or next(filter(None, derived), [])
+
+    def _nearest(self, key: str, *, max_slips: int) -> list[tuple[int]]:
         rows = self._db.execute(
             """SELECT key, title, page, sounds.popularity FROM sounds JOIN pages ON id = page
             WHERE sound = ? AND abs(length(key) - ?) <= 3""",
@@ -127,7 +134,7 @@ class Store:
         )
         by_slips: dict[int, dict[int, float]] = {}
         for other, title, page, popularity in rows:
-            if (count := slips(key, other, title)) is not None:
+            if (count := slips(key, other, title)) is not None and count <= max_slips:
                 by_slips.setdefault(count, {})[page] = popularity
         if not by_slips:
             return []
