@@ -33,7 +33,10 @@ ENGLISH = [
         "title": "United States",
         "text": "The United States (USA) or America, or the U.S., is a country.",
     },
-    *({"title": title} for title in ("Salmon", "Canada", "Buddhism", "Iraq", "Don (river)")),
+    *(
+        {"title": title}
+        for title in ("Salmon", "Canada", "Buddhism", "Iraq", "Sweden", "Don (river)")
+    ),
 ]
 
 
@@ -89,6 +92,7 @@ async def test_chinese_names_are_linked_and_ordinary_words_are_left(linked, text
         ("many Canadians, an Iraqi and a Buddhist", ["Canada", "Iraq", "Buddhism"]),
         ("most Americans, says Goodall", ["United States", "Jane Goodall"]),
         ("back in the US, or the USA", ["United States", "United States"]),
+        ("some Swedish rubbish", ["Sweden"]),
         ("well, Don't ask", []),
         ("ask Kellyanne Conway or Salman", []),
         ("we like ＩＮＤＩＡ a lot", ["India"]),

@@ -21,7 +21,7 @@ _ALSO_KNOWN = re.compile(
     r"\b(?:known as|called|or) (?:the )?([A-Z][a-z]+(?: [A-Z]\w+)*)(?=[,;)]| or )"
 )
 _ACRONYM = re.compile(r"\(([A-Z]{3,})\)")
-# The regular endings of a people or a creed, each with what it may have replaced.
+# The endings of a people or a creed, each with what it may have replaced.
 _ENDINGS = {
     "an": ("a", "o"),
     "ian": ("", "a", "ianity"),
@@ -29,6 +29,7 @@ _ENDINGS = {
     "i": ("",),
     "ic": ("",),
     "im": ("im",),
+    "ish": ("ain", "and", "eland", "en", "ey"),
     "ist": ("ism",),
 }
 _MIN_ORIGIN_LETTERS = 4
