@@ -98,7 +98,8 @@ class EventFile(Generic[Input]):
                 undecoded = any(_UNDECODED.search(line.text) for line in seen)
                 raise SetupError(
                     f"{self._name} is neither JSON Lines nor CSV with the columns "
-                    f"{' and '.join(wanted)}. Map other names with --comment-field or --news-field."
+                    f"{' and '.join(wanted)}. For events, --comment-field and --news-field map "
+                    "other names."
                     + (f" It is not {self._encoding} either: see --encoding." if undecoded else "")
                 )
         self._put_back.extend(seen)

@@ -18,7 +18,9 @@ MAX_EVENT_BYTES = 512 * 1024
 _LONE_SURROGATE = re.compile(
     r"(\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2})|\\ud[89a-f][\da-f]{2}", re.IGNORECASE
 )
-_ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")
+_ROUNDED_NUMBER = re.compile(r"\d[.,]\d+[Ee]\+\d\d")
+# pandas saves a column of integers this way once one of its cells is empty.
+_WHOLE_FLOAT = re.compile(r"(\d{1,15})\.0")
 
 
 def check_size(size: int) -> None:
@@ -75,6 +77,8 @@ class Parser(Generic[Input]):
             if _ROUNDED_NUMBER.fullmatch(fields.get(name) or ""):
                 detail = f"{name}: a spreadsheet has rounded it; save that column as text"
                 raise RejectedError(Reason.INVALID_EVENT, detail)
+            if whole := _WHOLE_FLOAT.fullmatch(fields.get(name) or ""):
+                fields[name] = whole[1]
         if fields.get("meta"):
             fields["meta"] = _load(fields["meta"])
         return self._validate(fields)

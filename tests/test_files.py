@@ -67,6 +67,11 @@ def test_a_file_that_cannot_be_read_says_why(content, cause):
         rows(content)
 
 
+def test_ids_that_were_saved_as_floats_still_meet_their_story():
+    found = rows("id,news_id,text\n1.0,7.0,a\n1.10,,b\n")
+    assert [(row.event.id, row.event.news_id) for row in found] == [("1", "7"), ("1.10", None)]
+
+
 def test_a_bad_row_costs_only_itself():
     content = 'id,text\n1,"never closed\n2,fine\n3,a,b\n1.2E+18,rounded\n5,"fine"\n'
     assert outcomes(content) == [
