@@ -82,13 +82,13 @@ def _run(
     kafka: Kafka, causes: Faults, load: Load, names: list[str], comments: int
 ) -> dict[str, Any]:
     load.start()
-    _seconds_to_flow(kafka)
+    _seconds_to_flow(kafka, causes)
     crashes, recoveries = [], [0.0]
     for number, name in enumerate(names, 1):
         began = time.time()
         getattr(causes, name)()
         ended = time.time()
-        recoveries.append(_seconds_to_flow(kafka))
+        recoveries.append(_seconds_to_flow(kafka, causes))
         if name in CRASHES:
             crashes.append((began, ended))
         print(f"{number:3} {name:16} {ended - began:5.1f} s, recovered in {recoveries[-1]:4.1f} s")
@@ -106,7 +106,7 @@ def _run(
     return audit(options, crashes) | timing
 
 
-def _seconds_to_flow(kafka: Kafka) -> float:
+def _seconds_to_flow(kafka: Kafka, causes: Faults) -> float:
     """Until every partition has had a label for a comment that was sent from now on.
 
     So a recovery includes working off the backlog.
@@ -118,6 +118,7 @@ def _seconds_to_flow(kafka: Kafka) -> float:
     ) as labels:
         labels.assign([TopicPartition("irony-labels", partition, -1) for partition in waiting])
         while waiting and time.time() - start < _GIVE_UP_SECONDS:
+            causes.revive_triton()
             if (message := labels.poll(0.2)) and not message.error():
                 label = json.loads(message.value() or b"")
                 if datetime.fromisoformat(label["created_at"]).timestamp() >= start:

@@ -49,6 +49,12 @@ class Faults:
         self._chance = chance
         self.workers = [new_worker(), new_worker()]
 
+    def revive_triton(self) -> None:
+        """As a cluster would. Its Python backend aborts when a health check misses its second."""
+        if self._triton.process.poll() is not None:
+            print("Triton died by itself, and is restarted", flush=True)
+            self.kill_triton()
+
     def kill_worker(self) -> None:
         victim = self._chance.choice(self.workers)
         victim.kill()
@@ -114,11 +120,12 @@ def _stop_gracefully(worker: WorkerProcess) -> None:
 
 @contextmanager
 def _frozen(server: Server) -> Iterator[None]:
-    server.signal(signal.SIGSTOP)
+    """Its children run on. Triton would take a model's process for dead on waking, and abort."""
+    server.process.send_signal(signal.SIGSTOP)
     try:
         yield
     finally:
-        server.signal(signal.SIGCONT)
+        server.process.send_signal(signal.SIGCONT)
 
 
 async def _flood(address: str, seconds: float) -> None:
