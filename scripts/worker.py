@@ -1,4 +1,4 @@
-"""`rdvi worker` as a child process, and the wiki store of the examples."""
+"""`rdvi worker` as a child process, and the examples as input."""
 
 import json
 import sys
@@ -10,6 +10,11 @@ from scripts.processes import ROOT, Server, free_port, http_get, run
 
 RDVI = [sys.executable, "-m", "workers"]
 EXAMPLES = ROOT / "examples"
+
+
+def example_values(name: str, field: str) -> list[str]:
+    lines = (EXAMPLES / name).read_text(encoding="utf-8").splitlines()
+    return [json.loads(line)[field] for line in lines]
 
 
 def example_store(folder: Path) -> Path:

@@ -1,4 +1,3 @@
-import json
 import random
 import shutil
 
@@ -20,19 +19,14 @@ from rdvi.models.prepare import prepare
 from rdvi.models.tokens import Vocabulary
 from rdvi.models.weights import verified_base
 from rdvi.prompt import Prompter, Question
-from scripts.worker import EXAMPLES
+from scripts.worker import example_values
 
-
-def examples(name, field):
-    return [json.loads(line)[field] for line in (EXAMPLES / name).read_text().splitlines()]
-
-
-TEXTS = examples("comments.jsonl", "text")
+TEXTS = example_values("comments.jsonl", "text")
 QUESTIONS = [
     Question(text, context, knowledge)
     for text in TEXTS
-    for context in ("", *examples("news.jsonl", "title")[:1])
-    for knowledge in ((), tuple(examples("notes.jsonl", "text")[1:2]))
+    for context in ("", *example_values("news.jsonl", "title")[:1])
+    for knowledge in ((), tuple(example_values("notes.jsonl", "text")[1:2]))
 ]
 
 

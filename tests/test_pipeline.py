@@ -1,18 +1,13 @@
-import json
-
 import pytest
 
 from rdvi.errors import RejectedError, UnavailableError
 from rdvi.events import Comment, Label, News
 from rdvi.pipeline import Job, Pipeline
 from rdvi.stories import Story
-from scripts.worker import EXAMPLES
+from scripts.worker import example_values
 from tests.faults import Breaking
 
-NOTES = {
-    note["title"]: note["text"]
-    for note in map(json.loads, (EXAMPLES / "notes.jsonl").read_text().splitlines())
-}
+NOTES = dict(zip(*(example_values("notes.jsonl", f) for f in ("title", "text")), strict=True))
 
 
 def job(text, story=None, **fields):

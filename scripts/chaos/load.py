@@ -10,7 +10,7 @@ from itertools import count
 from confluent_kafka import KafkaException, Producer
 
 from scripts.kafka import Kafka
-from scripts.worker import EXAMPLES
+from scripts.worker import example_values
 
 PARTITIONS = 6
 
@@ -21,18 +21,13 @@ _STORY_SECONDS = 2
 _TIMEOUT_SECONDS = 120
 
 
-def _examples(name: str, field: str) -> list[str]:
-    lines = (EXAMPLES / name).read_text(encoding="utf-8").splitlines()
-    return [json.loads(line)[field] for line in lines]
-
-
 class Load:
     def __init__(self, kafka: Kafka, rate: float, seed: int) -> None:
         self.sent = 0
         self._rate = rate
         self._chance = random.Random(seed)
-        self._texts = _examples("comments.jsonl", "text")
-        self._titles = _examples("news.jsonl", "title")
+        self._texts = example_values("comments.jsonl", "text")
+        self._titles = example_values("news.jsonl", "title")
         self._ids = count()
         self._stories = 0
         self._plain = [
