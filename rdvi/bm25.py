@@ -5,7 +5,7 @@ is counted over the pages that meet in a query, so that their scores can be comp
 """
 
 import math
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -39,13 +39,13 @@ class Index:
         scores: NDArray[np.float64] = sums * self._weights
         return scores
 
-    def coverage(self, rarities: Mapping[str, float], first: int, last: int) -> float:
+    def coverage(self, rarities: Mapping[str, float], start: int, stop: int) -> float:
         """The summed rarity of the terms that occur anywhere in a run of sentences."""
         return sum(
             rarity
             for term, rarity in rarities.items()
             if (holders := self.postings.get(term))
-            and bisect_left(holders, first) < bisect_right(holders, last)
+            and bisect_left(holders, start) < bisect_left(holders, stop)
         )
 
 

@@ -62,11 +62,11 @@ class _Sentences:
         return segment(self.spans, anchor, window=settings.window, max_chars=settings.max_chars)
 
     def coverage(self, rarities: Mapping[str, float], anchor: int, settings: Retrieval) -> float:
-        first, after = (
+        start, stop = (
             bisect_left(self.anchors, edge, key=lambda index: self.spans[index][0])
             for edge in self.segment(anchor, settings)
         )
-        return self.index.coverage(rarities, first, after - 1)
+        return self.index.coverage(rarities, start, stop)
 
     def stored(self, ranker: str) -> NDArray[np.float16] | None:
         encoded = self.page.encoded
