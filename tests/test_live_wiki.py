@@ -15,6 +15,7 @@ from rdvi.wiki.live import LiveOptions, LiveWiki
 from rdvi.wiki.store import Store
 from scripts.mediawiki import MediaWiki
 from tests.conftest import needing_packages
+from tests.stream import eventually
 
 PAGES = {
     "法國": "'''法國'''是位於西歐的國家。法國的鐵路工人經常舉行罷工。",
@@ -85,6 +86,21 @@ async def test_a_comment_gets_evidence_from_a_real_mediawiki(bundles, models, me
     assert evidence.text == "法国是位于西欧的国家。法国的铁路工人经常举行罢工。"
     assert evidence.url.endswith("%E6%B3%95%E5%9C%8B")
     assert evidence.revision > 0
+
+
+async def test_a_worker_fetches_a_storys_pages_before_any_comment(stream, relay):
+    def fetched():
+        return [each["titles"] for each in relay.requests if "explaintext" in each]
+
+    def publish():
+        stream.create_inputs()
+        stream.worker("--wiki", relay.url)
+        assert fetched() == []
+        stream.send(stream.news, [{"id": 1, "title": "法国的铁路又停运了"}])
+        return eventually(fetched)
+
+    # In a thread, since the relay needs this event loop.
+    assert await asyncio.to_thread(publish) == ["法國"]
 
 
 async def test_names_lead_only_to_articles_however_many_there_are(connect):
