@@ -20,7 +20,7 @@ LABELS = Path(__file__).parent / "labels"
 
 def comments(data: Path, language: str) -> list[str]:
     if language == "zh":
-        return [row.comment.text for row in load_sets(data, "dev")["tosarcasm"]]
+        return [row.comment.text for row in load_sets(data, "dev", "zh")["tosarcasm"]]
     lines = (data / "figlang/reddit_training.jsonl").read_bytes().splitlines()
     return [orjson.loads(line)["response"] for line in lines]
 

@@ -21,7 +21,7 @@ _SAMPLE = 100
 
 async def measure(*, data: Path = DATA) -> None:
     """A label belongs to one row and one passage. A pair that has none is printed, to be judged."""
-    rows = load_sets(data, "dev")["tosarcasm"]
+    rows = load_sets(data, "dev", "zh")["tosarcasm"]
     wikis = WikiSettings(wiki=(str(sample_store(data)),))
     async with assemble(open_bundles(), CPU, wikis) as pipeline:
         asked = await pipeline.ask("zh", [Job(row.comment) for row in rows])

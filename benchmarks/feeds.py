@@ -8,7 +8,7 @@ from typing import NamedTuple
 import orjson
 
 from rdvi.errors import SetupError
-from rdvi.training.datasets import load_sets
+from rdvi.training.datasets import load_sets, origin
 
 # Where the public sets are. `make bench` sets it.
 DATA = Path(os.environ.get("DATA") or "data")
@@ -21,23 +21,33 @@ class Feed(NamedTuple):
     news: Path
 
 
-def deal(data: Path, size: int, per_story: int, seed: int, folder: Path) -> Feed:
-    """ToSarcasm's comments come first. A larger feed goes on with Ciron's posts."""
+def deal(
+    data: Path,
+    language: str,
+    size: int,
+    per_story: int,
+    seed: int,
+    folder: Path,
+    *,
+    first: str | None = None,
+) -> Feed:
+    """The comments of the set `first` come first, or else ToSarcasm's or Reddit's.
+
+    The headlines are ToSarcasm's, or the titles of Reddit's posts.
+    """
     chance = random.Random(seed)
-    splits = [load_sets(data, split) for split in ("train", "dev")]
+    train, dev = (load_sets(data, split, language) for split in ("train", "dev"))
+    sets = {name: [*rows, *dev[name]] for name, rows in train.items()}
     texts: dict[str, None] = {}
-    for name in splits[0]:
-        rows = [row.comment for split in splits for row in split[name]]
-        chance.shuffle(rows)
-        texts |= dict.fromkeys(row.text for row in rows)
+    for name in sorted(sets, key=lambda name: name != first):
+        texts |= dict.fromkeys(
+            row.comment.text for row in chance.sample(sets[name], len(sets[name]))
+        )
     # Each headline is as likely as any other, however many comments it has.
-    known = sorted(
-        {row.comment.context or "" for s in splits for each in s.values() for row in each}
-    )
-    titles = dict.fromkeys(filter(None, chance.sample(known, len(known))))
-    headlines = list(titles)[: max(size // per_story, 1)]
+    known = sorted({origin(row) for row in next(iter(sets.values()))})
+    headlines = chance.sample(known, len(known))[: max(size // per_story, 1)]
     if len(texts) < size or len(headlines) < size // per_story:
-        raise SetupError(f"{data} has only {len(texts)} comments and {len(titles)} headlines.")
+        raise SetupError(f"{data} has only {len(texts)} comments and {len(known)} headlines.")
     dealt = [(text, index % len(headlines)) for index, text in enumerate(list(texts)[:size])]
     feed = Feed(
         [(text, headlines[story]) for text, story in dealt],

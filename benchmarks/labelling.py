@@ -3,11 +3,15 @@
 import asyncio
 import io
 import multiprocessing
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
+
+import cyclopts
+import orjson
 
 from benchmarks.feeds import Feed
 from rdvi.errors import SetupError
@@ -28,21 +32,33 @@ KEPT = cache_folder() / "benchmarks"
 CPU = ModelSettings(device="cpu")
 
 
-def store_path(dump: Path) -> Path:
+def run(bench: Callable[..., object]) -> None:
+    configure_logs(json=False)
+    try:
+        cyclopts.run(bench)
+    except SetupError as error:
+        sys.exit(f"{error} `make bench DATA=...` names the data's folder.")
+
+
+def report(**figures: object) -> None:
+    print(orjson.dumps(figures, option=orjson.OPT_INDENT_2).decode(), flush=True)
+
+
+def store_path(dump: Path, language: str = "zh") -> Path:
     if not dump.is_file():
         raise SetupError(f"{dump} is missing.")
-    return KEPT / f"{dump.name}-{open_bundles()['zh'].version('ranker')}.db"
+    return KEPT / f"{dump.name}-{open_bundles()[language].version('ranker')}.db"
 
 
 def kept_store(dump: Path, language: str, **options: Any) -> Path:
-    if not (store := store_path(dump)).exists():
+    if not (store := store_path(dump, language)).exists():
         configure_logs(json=False)
         import_wiki((dump,), lang=language, store=store, models=CPU, **options)
     return store
 
 
-def sample_store(data: Path) -> Path:
-    return kept_store(data / "wikipedia/zh.jsonl.gz", "zh")
+def sample_store(data: Path, language: str = "zh") -> Path:
+    return kept_store(data / f"wikipedia/{language}.jsonl.gz", language)
 
 
 def afresh(work: Callable[..., Result], *arguments: object) -> Result:

@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -11,12 +12,15 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 from joblib import cpu_count
-from tokenizers import Tokenizer
+from numpy.typing import NDArray
+from tokenizers import Encoding, Tokenizer
 
 from rdvi.models.prepare import cache_folder
+from rdvi.models.weights import fetch_base
 
 Pair = tuple[str, str]
 
+BASES = {"zh": "google-bert/bert-base-chinese", "en": "google-bert/bert-base-uncased"}
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 _BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64)
 
@@ -28,8 +32,9 @@ class Tuning(NamedTuple):
 
 
 class Peer:
-    def __init__(self, base: Path, name: str) -> None:
-        self._model = cache_folder() / "peer" / f"{name}.onnx"
+    def __init__(self, language: str) -> None:
+        base = fetch_base(BASES[language])
+        self._model = cache_folder() / "peer" / f"{language}.onnx"
         if not self._model.exists():
             _export(base, self._model)
         self._tokenizer = Tokenizer.from_file(str(base / "tokenizer.json"))
@@ -45,10 +50,7 @@ class Peer:
         encodings = sorted(self._tokenizer.encode_batch(list(pairs)), key=len)
 
         def run(first: int) -> None:
-            batch = encodings[first : first + tuning.batch_size]
-            tensors = np.zeros((3, len(batch), len(batch[-1])), np.int64)
-            for row, each in enumerate(batch):
-                tensors[:, row, : len(each)] = each.ids, each.attention_mask, each.type_ids
+            tensors = padded(encodings[first : first + tuning.batch_size])
             self._sessions[tuning.streams].run(None, dict(zip(_INPUTS, tensors, strict=True)))
 
         with ThreadPoolExecutor(tuning.streams) as pool:
@@ -61,6 +63,16 @@ class Peer:
         # Or its idle threads would take time from whatever is measured next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         return onnxruntime.InferenceSession(self._model, options, ["CPUExecutionProvider"])
+
+
+def padded(batch: Sequence[Encoding]) -> NDArray[np.int64]:
+    """BERT's three inputs, for encodings of which the last is the longest."""
+    tensors = np.zeros((3, len(batch), len(batch[-1])), np.int64)
+    real = np.arange(len(batch[-1])) < np.array(list(map(len, batch)))[:, None]
+    tensors[0, real] = np.fromiter(chain.from_iterable(each.ids for each in batch), np.int64)
+    tensors[1] = real
+    tensors[2, real] = np.fromiter(chain.from_iterable(each.type_ids for each in batch), np.int64)
+    return tensors
 
 
 def _export(base: Path, target: Path) -> None:

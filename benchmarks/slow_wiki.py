@@ -41,7 +41,7 @@ def measure(*, data: Path = DATA, comments: int = 6000) -> None:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         # The runs share the prepared models, and start with no answers from these addresses.
         slow = f"http://{LOOPBACK}:{server.server_port}/{{}}/{os.urandom(4).hex()}"
-        feed = deal(data, comments, 100, 0, Path(scratch))
+        feed = deal(data, "zh", comments, 100, 0, Path(scratch))
         normal, _ = time_labelling(feed, WikiSettings(wiki=(store,)))
         for name, url in {
             "slow": slow.format(2),

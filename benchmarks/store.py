@@ -35,7 +35,7 @@ def measure(*, data: Path = DATA, vector_seconds: float = 30) -> None:
         if status:
             raise RuntimeError("The import failed.")
         result = {"import_s": time.perf_counter() - start, "import_peak_mb": usage.ru_maxrss / 1024}
-    rows = [row.comment for each in load_sets(data, "dev").values() for row in each]
+    rows = [row.comment for each in load_sets(data, "dev", "zh").values() for row in each]
     subjects = [Subject(row.text, row.context or "") for row in rows]
     result |= {"store_mb": store.stat().st_size / 2**20, **afresh(_use, store, subjects)}
     rounded = {name: round(float(value), 3) for name, value in result.items()}

@@ -37,7 +37,7 @@ def measure(
     store = store or sample_store(data)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
-        feed = deal(data, comments, 100, 0, folder)
+        feed = deal(data, "zh", comments, 100, 0, folder)
         file_seconds, _ = time_labelling(feed, WikiSettings(wiki=(str(store),)))
         kafka, triton = stack.enter_context(Kafka(folder)), stack.enter_context(Triton(folder))
         for topic in ("news", "comments"):

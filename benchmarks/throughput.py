@@ -43,9 +43,9 @@ def bench(
     bundle = open_bundles()["zh"]
     base = verified_base(bundle)
     with TemporaryDirectory() as scratch:
-        feed = deal(data, comments, per_story, seed, Path(scratch))
+        feed = deal(data, "zh", comments, per_story, seed, Path(scratch))
         store = sample_store(data)
-        peer = Peer(base, bundle.manifest.base.sha256["model.safetensors"][:12])
+        peer = Peer("zh")
         tuning = peer.best_tuning(feed.pairs[:_TUNING_ROWS])
         theirs, ours = [], []
         for _ in range(rounds):
@@ -54,7 +54,7 @@ def bench(
             ours.append(len(labels) / seconds)
     vocabulary = Vocabulary(base, bundle.manifest.base)
     evidence = [each.text for label in labels for each in label.evidence]
-    tokens = sum(len(vocabulary.encode(text, 512)[0]) for text in evidence)
+    tokens = sum(len(ids) for ids, _ in vocabulary.encode(evidence, 512))
     result = {
         "cores": cpu_count(),
         "comments": comments,

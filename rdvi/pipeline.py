@@ -58,6 +58,15 @@ def story_wanted(comment: Comment) -> str | None:
     return None if (comment.context or "").strip() else comment.news_id
 
 
+@for_one_event()
+def language_of(job: Job, served: Sequence[str]) -> str:
+    text, context, _ = job.subject
+    if _BLANK.fullmatch(text):
+        raise RejectedError(Reason.BLANK_TEXT, "the text is empty or only white space")
+    story_tag = job.story.lang if job.story else None
+    return choose_language(served, text, job.comment.lang, context, story_tag)
+
+
 class Pipeline:
     def __init__(
         self,
@@ -67,9 +76,11 @@ class Pipeline:
         *,
         own_pages: OwnPages | None = None,
         retrieval: Mapping[str, object] | None = None,
+        loaded_first: Sequence[str] = (),
     ) -> None:
         """`retrieval` changes some of the settings that each bundle was trained with."""
-        self._bundles = bundles
+        self._languages = list(bundles)
+        self._loaded_first = loaded_first or self._languages[:1]
         self._retrieval = {
             language: bundle.manifest.retrieval.model_copy(update=retrieval)
             for language, bundle in bundles.items()
@@ -92,7 +103,7 @@ class Pipeline:
         by_language = defaultdict(list)
         for index, job in enumerate(jobs):
             try:
-                by_language[self._language(job)].append(index)
+                by_language[language_of(job, self._languages)].append(index)
             except RejectedError as rejection:
                 results[index] = rejection
         for language, indices in by_language.items():
@@ -112,13 +123,13 @@ class Pipeline:
     async def fetch_ahead(self, story: Story) -> None:
         """Get a story's pages before its comments come."""
         with suppress(RejectedError):
-            language = choose_language(list(self._bundles), story.title, story.lang, "", None)
+            language = choose_language(self._languages, story.title, story.lang, "", None)
             subject = Subject("", story.title[:MAX_TEXT_CHARS], story.names)
             await self._retriever.linker.link(language, [subject])
 
     async def warm_up(self) -> None:
         """Load the models, or reach the server that has them."""
-        for language in self._bundles:
+        for language in self._loaded_first:
             await self._try_harmless(language)
 
     async def _try_harmless(self, language: str) -> None:
@@ -129,14 +140,6 @@ class Pipeline:
             raise
         except Exception as error:
             raise UnavailableError(f"the models fail on any text: {error}") from error
-
-    @for_one_event()
-    def _language(self, job: Job) -> str:
-        text, context, _ = job.subject
-        if _BLANK.fullmatch(text):
-            raise RejectedError(Reason.BLANK_TEXT, "the text is empty or only white space")
-        story_tag = job.story.lang if job.story else None
-        return choose_language(list(self._bundles), text, job.comment.lang, context, story_tag)
 
     async def _isolate_failures(
         self, language: str, jobs: Sequence[Job]

@@ -1,17 +1,16 @@
 """The paper's prompt: text, context, knowledge and a mask.
 
-Context and knowledge each attend only to themselves, at positions of their own, while the text
-attends to everything. Their keys and values therefore depend on nothing else, and can be reused.
+In the served layout, context and knowledge each attend only to themselves, at positions of their
+own, while the text attends to everything. Their keys and values therefore depend on nothing else,
+and can be reused. In the paper's own layout, all of it is one sequence.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from rdvi.models.blocks import Block
 from rdvi.models.manifest import Slot, Template
 from rdvi.models.tokens import Vocabulary
-from rdvi.words import simplify
 
 
 class Question(NamedTuple):
@@ -30,46 +29,82 @@ class Prompt(NamedTuple):
     knowledge_chars: tuple[int, ...]
 
 
+class _Setting(NamedTuple):
+    """What the comments on one story share."""
+
+    blocks: tuple[Block, ...]
+    truncated: bool
+    knowledge_chars: tuple[int, ...]
+
+
 class Prompter:
     """Fills a template with token ids. No user's text is ever parsed as a template."""
 
     def __init__(self, template: Template, vocabulary: Vocabulary) -> None:
         self._template = template
         self._vocabulary = vocabulary
-        self._words = {
-            words: vocabulary.encode(words, slot.length)[0]
+        self._around = {
+            slot: [ids for ids, _ in vocabulary.encode([slot.before, slot.after], slot.length)]
             for slot in (template.text, template.context, template.knowledge)
-            for words in (slot.before, slot.after)
         }
-        self._background = lru_cache(maxsize=4096)(self._background_block)
+        before, after = self._around[template.text]
+        self._opening = (vocabulary.start, *before)
+        self._closing = (*after, *[vocabulary.mask] * (template.read == "mask"), vocabulary.end)
 
-    def fill(self, question: Question) -> Prompt:
-        vocabulary, template = self._vocabulary, self._template
-        text = simplify(question.text)
-        ids, chars = self._fit(template.text, text, [vocabulary.start], [vocabulary.mask])
-        truncated = chars < len(text)
-        background = []
-        if context := simplify(question.context):
-            block, chars = self._background(template.context, context)
-            background.append(block)
-            truncated |= chars < len(context)
-        knowledge = [self._background(template.knowledge, part) for part in question.knowledge]
-        return Prompt(
-            text=Block(ids, template.text.first_position, read_at=len(ids) - 2),
-            background=(*background, *(block for block, _ in knowledge)),
-            truncated=truncated,
-            knowledge_chars=tuple(chars for _, chars in knowledge),
-        )
+    def fill(self, questions: Sequence[Question]) -> list[Prompt]:
+        template, opening, closing = self._template, self._opening, self._closing
+        one_sequence = template.attention == "full"
+        # Only the content is ever cut, so the mask always stays.
+        room = template.text.length - len(opening) - len(closing) - one_sequence
+        texts = self._vocabulary.encode([question.text for question in questions], room)
+        settings = self._settings(questions, one_sequence)
+        position = self._vocabulary.first_position + template.text.first_position
+        prompts = []
+        for (text, context, knowledge), (ids, chars) in zip(questions, texts, strict=True):
+            blocks, truncated, knowledge_chars = settings[context, knowledge]
+            typed_from = None
+            if one_sequence and blocks:
+                ids.append(self._vocabulary.end)
+                typed_from = len(opening) + len(ids) if self._vocabulary.has_token_types else None
+                ids += [token for block in blocks for token in block.ids][:-1]
+                blocks = ()
+            tokens = (*opening, *ids, *closing)
+            read_at = len(tokens) - 2 if template.read == "mask" else 0
+            block = Block(tokens, position, typed_from, read_at)
+            prompts.append(Prompt(block, blocks, truncated or chars < len(text), knowledge_chars))
+        return prompts
 
-    def _background_block(self, slot: Slot, content: str) -> tuple[Block, int]:
-        ids, chars = self._fit(slot, content, [], [])
-        return Block(ids, slot.first_position, token_type=1), chars
+    def _settings(
+        self, questions: Sequence[Question], one_sequence: bool
+    ) -> dict[tuple[str, tuple[str, ...]], _Setting]:
+        template = self._template
+        wanted = {(question.context, question.knowledge) for question in questions}
+        contexts = self._blocks(template.context, {context for context, _ in wanted if context}, 1)
+        # In one sequence the segments share their slot's length. Apart, each has all of it.
+        shares = {knowledge: len(knowledge) if one_sequence else 1 for _, knowledge in wanted}
+        segments = {
+            share: self._blocks(
+                template.knowledge, {s for k in shares if shares[k] == share for s in k}, share
+            )
+            for share in set(shares.values()) - {0}
+        }
+        settings = {}
+        for context, knowledge in wanted:
+            first = [contexts[context]] if context else []
+            rest = [segments[shares[knowledge]][segment] for segment in knowledge]
+            settings[context, knowledge] = _Setting(
+                tuple(block for block, _ in first + rest),
+                any(chars < len(context) for _, chars in first),
+                tuple(chars for _, chars in rest),
+            )
+        return settings
 
-    def _fit(
-        self, slot: Slot, content: str, opening: Sequence[int], closing: Sequence[int]
-    ) -> tuple[tuple[int, ...], int]:
-        """Only the content is ever cut, so the mask always stays."""
-        before = (*opening, *self._words[slot.before])
-        after = (*self._words[slot.after], *closing, self._vocabulary.end)
-        ids, chars = self._vocabulary.encode(content, slot.length - len(before) - len(after))
-        return (*before, *ids, *after), chars
+    def _blocks(self, slot: Slot, contents: set[str], share: int) -> dict[str, tuple[Block, int]]:
+        vocabulary, (before, after), texts = self._vocabulary, self._around[slot], list(contents)
+        room = slot.length // share - len(before) - len(after) - 1
+        position = vocabulary.first_position + slot.first_position
+        typed_from = 0 if vocabulary.has_token_types else None
+        return {
+            text: (Block((*before, *ids, *after, vocabulary.end), position, typed_from), chars)
+            for text, (ids, chars) in zip(texts, vocabulary.encode(texts, room), strict=True)
+        }

@@ -33,9 +33,15 @@ class Retriever:
     async def retrieve(
         self, language: str, subjects: Sequence[Subject], settings: Retrieval
     ) -> list[Knowledge]:
-        if not self._has_sources:
+        if not self._has_sources or not settings.top_k:
             return [Knowledge([], [], wiki_unavailable=False) for _ in subjects]
         linked = await self.linker.link(language, subjects)
+        if settings.names_from != "both":
+            wanted = settings.names_from == "comment"
+            linked = [
+                each._replace(entities=[e for e in each.entities if e.in_comment == wanted])
+                for each in linked
+            ]
         texts = [f"{subject.text}\n{subject.context}" for subject in subjects]
         nameless = {text for text, each in zip(texts, linked, strict=True) if not each.entities}
         hits, failed = await self.linker.search(language, nameless)

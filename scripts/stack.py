@@ -8,6 +8,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from rdvi.models.bundle import open_bundles
 from scripts.kafka import Kafka
 from scripts.processes import MissingPackageError, run
 from scripts.triton import Triton
@@ -25,7 +26,9 @@ def serve(folder: Path, stack: ExitStack) -> None:
     for server in (kafka, triton):
         stack.callback(server.kill)
         server.launch()
-    wiki = os.environ.get("RDVI_WIKI") or str(example_store(folder))
+    wiki = os.environ.get("RDVI_WIKI") or ",".join(
+        str(example_store(folder, language)) for language in open_bundles()
+    )
     for server in (kafka, triton):
         server.wait_until_ready()
     # Here the stack plays the platform that owns the input topics.

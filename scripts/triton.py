@@ -56,14 +56,20 @@ def fetch() -> tuple[Path, Path]:
 
 
 class Triton(Server):
-    def __init__(self, folder: Path, *flags: object, env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        *flags: object,
+        env: Mapping[str, str] | None = None,
+        repository: Path = _REPOSITORY,
+    ) -> None:
         environment, home = fetch()
         self.port, self.http_port = free_port(), free_port()
         self.address = f"{LOOPBACK}:{self.port}"
         self._shared_memory = f"rdvi-{uuid.uuid4().hex}"
         command = [
             home / "bin/tritonserver",
-            f"--model-repository={_REPOSITORY}",
+            f"--model-repository={repository}",
             f"--backend-directory={home / 'backends'}",
             f"--backend-config=python,shm-region-prefix-name={self._shared_memory}",
             f"--grpc-address={LOOPBACK}",

@@ -12,14 +12,22 @@ RDVI = [sys.executable, "-m", "workers"]
 EXAMPLES = ROOT / "examples"
 
 
-def example_values(name: str, field: str) -> list[str]:
-    lines = (EXAMPLES / name).read_text(encoding="utf-8").splitlines()
-    return [json.loads(line)[field] for line in lines]
+def _example_file(name: str, language: str) -> Path:
+    return (EXAMPLES if language == "zh" else EXAMPLES / language) / f"{name}.jsonl"
 
 
-def example_store(folder: Path) -> Path:
-    store = folder / "examples.db"
-    run(*RDVI, "wiki", "import", EXAMPLES / "notes.jsonl", "--lang", "zh", "--store", store)
+def example_events(name: str, language: str = "zh") -> list[dict[str, Any]]:
+    lines = _example_file(name, language).read_text(encoding="utf-8").splitlines()
+    return list(map(json.loads, lines))
+
+
+def example_values(name: str, field: str, language: str = "zh") -> list[str]:
+    return [event[field] for event in example_events(name, language)]
+
+
+def example_store(folder: Path, language: str = "zh") -> Path:
+    store, notes = folder / f"examples-{language}.db", _example_file("notes", language)
+    run(*RDVI, "wiki", "import", notes, "--lang", language, "--store", store)
     return store
 
 

@@ -1,4 +1,6 @@
+import json
 import os
+import shutil
 import uuid
 from contextlib import ExitStack, contextmanager
 
@@ -59,6 +61,34 @@ def store(tmp_path_factory):
 @pytest.fixture
 def pipeline(bundles, models, store):
     return Pipeline(bundles, [Store(store)], models)
+
+
+@pytest.fixture(scope="session")
+def tiny_bundle(tmp_path_factory):
+    """A folder with a tiny base model, data, a store, and a bundle made by the real commands."""
+    from tests import tiny
+
+    folder = tmp_path_factory.mktemp("tiny")
+    tiny.bert(folder / "base")
+    tiny.tosarcasm(folder / "data")
+    (folder / "tiny.json").write_text(json.dumps(tiny.RECIPE | {"base": str(folder / "base")}))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("RDVI_CACHE", str(folder / "cache"))
+        tiny.rdvi(f"train ranker {tiny.NOTES} --out ranker --preset tiny.json --batch-size 4")
+        tiny.rdvi(f"wiki import {tiny.NOTES} --lang zh --store wiki.db --model ranker")
+        tiny.rdvi(
+            "train detector --data data --wiki wiki.db --ranker ranker --preset tiny.json --out both"
+        )
+    return folder
+
+
+@pytest.fixture
+def in_tiny(tiny_bundle, tmp_path, monkeypatch):
+    """Work in a copy of that folder."""
+    monkeypatch.chdir(shutil.copytree(tiny_bundle, tmp_path / "tiny"))
+    monkeypatch.setenv("RDVI_CACHE", str(tmp_path / "tiny/cache"))
+    return tmp_path / "tiny"
 
 
 @pytest.fixture(scope="session")

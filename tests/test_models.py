@@ -11,7 +11,7 @@ from transformers import BertConfig, BertModel
 from rdvi import verbalizer
 from rdvi.errors import SetupError
 from rdvi.models.blocks import Block
-from rdvi.models.bundle import Bundle
+from rdvi.models.bundle import Bundle, open_bundles
 from rdvi.models.engines import DetectorEngine, Hardware, RankerEngine
 from rdvi.models.memory import BlockMemory
 from rdvi.models.network import Network
@@ -21,18 +21,23 @@ from rdvi.models.weights import verified_base
 from rdvi.prompt import Prompter, Question
 from scripts.worker import example_values
 
-TEXTS = example_values("comments.jsonl", "text")
-QUESTIONS = [
-    Question(text, context, knowledge)
-    for text in TEXTS
-    for context in ("", *example_values("news.jsonl", "title")[:1])
-    for knowledge in ((), tuple(example_values("notes.jsonl", "text")[1:2]))
-]
+TEXTS = [*example_values("comments", "text"), *example_values("comments", "text", "en")]
+
+
+@pytest.fixture(scope="module", params=open_bundles())
+def bundle(request, bundles):
+    return bundles[request.param]
 
 
 @pytest.fixture(scope="module")
-def bundle(bundles):
-    return bundles["zh"]
+def questions(bundle):
+    language = bundle.manifest.language
+    return [
+        Question(text, context, knowledge)
+        for text in example_values("comments", "text", language)
+        for context in ("", *example_values("news", "title", language)[:1])
+        for knowledge in ((), tuple(example_values("notes", "text", language)[1:2]))
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -42,21 +47,24 @@ def vocabulary(bundle):
 
 def plain_bert(bundle, role):
     """transformers' own forward pass over the bundle's weights, and the head."""
-    network = Network.load(bundle, role, verified_base(bundle))
+    layers = getattr(bundle.manifest, role).layers
+    network = Network.load(role, verified_base(bundle), layers, bundle.tensors(role))
     bert = BertModel(BertConfig(**network.bert.config.to_dict()), add_pooling_layer=False)
-    bert.load_state_dict(network.bert.state_dict())
+    # Heads and neurons that the bundle left out are zeros here, which add nothing.
+    for name, kept in network.bert.state_dict().items():
+        bert.get_parameter(name).data.zero_()[tuple(map(slice, kept.shape))] = kept
     return bert.eval(), network.head
 
 
 @pytest.fixture(scope="module")
 @torch.inference_mode()
-def plain_probabilities(bundle, vocabulary):
+def plain_probabilities(bundle, vocabulary, questions):
     """Each prompt as one sequence in float32, under the one-way mask."""
     bert, head = plain_bert(bundle, "detector")
     logits = []
-    for prompt in map(Prompter(bundle.detector.template, vocabulary).fill, QUESTIONS):
+    for prompt in Prompter(bundle.detector.template, vocabulary).fill(questions):
         tokens = [
-            (token, block.first_position + offset, block.token_type, number)
+            (token, block.first_position + offset, int(block.typed_from == 0), number)
             for number, block in enumerate([prompt.text, *prompt.background])
             for offset, token in enumerate(block.ids)
         ]
@@ -73,16 +81,21 @@ def probabilities(engine, questions):
     return np.array([verdict.probability for verdict in engine.detect(questions)])
 
 
-def test_int8_probabilities_match_the_plain_torch_model(models, plain_probabilities):
-    errors = abs(probabilities(models.detector("zh"), QUESTIONS) - plain_probabilities)
+def test_int8_probabilities_match_the_plain_torch_model(
+    bundle, models, questions, plain_probabilities
+):
+    engine = models.detector(bundle.manifest.language)
+    errors = abs(probabilities(engine, questions) - plain_probabilities)
     assert np.ptp(plain_probabilities) > 0.4
     assert errors.mean() < 0.015
     assert errors.max() < 0.08
 
 
-def test_the_half_precision_engine_matches_the_plain_torch_model(bundle, plain_probabilities):
+def test_the_half_precision_engine_matches_the_plain_torch_model(
+    bundle, questions, plain_probabilities
+):
     engine = DetectorEngine(bundle, Hardware("cuda" if torch.cuda.is_available() else "cpu", 16))
-    assert probabilities(engine, QUESTIONS) == pytest.approx(plain_probabilities, abs=0.005)
+    assert probabilities(engine, questions) == pytest.approx(plain_probabilities, abs=0.005)
 
 
 @pytest.mark.parametrize("device", [None, "cpu"], ids=["int8", "half precision"])
@@ -91,26 +104,31 @@ def test_sentence_vectors_match_the_plain_torch_model(bundle, vocabulary, device
     bert, head = plain_bert(bundle, "ranker")
     served = RankerEngine(bundle, Hardware(device)).encode(TEXTS).rows
     for text, vector in zip(TEXTS, served, strict=True):
-        plain = head(bert(torch.tensor([vocabulary.sentence(text, 64).ids]))[0][0].mean(0))
+        (block,) = vocabulary.sentences([text], 64)
+        positions = block.first_position + torch.arange(len(block.ids))[None]
+        plain = head(bert(torch.tensor([block.ids]), position_ids=positions)[0][0].mean(0))
         assert vector @ (plain / plain.norm()).numpy() > 0.99
 
 
-def test_a_result_does_not_depend_on_its_neighbours_or_on_what_is_cached(bundle, models):
-    alone = {each: probabilities(models.detector("zh"), [each])[0] for each in QUESTIONS}
-    crowd = [*QUESTIONS, *(Question("!" * n, "?" * n, ("啊" * n,)) for n in (1, 40, 300))]
+def test_a_result_does_not_depend_on_its_neighbours_or_on_what_is_cached(bundle, models, questions):
+    language = bundle.manifest.language
+    alone = {each: probabilities(models.detector(language), [each])[0] for each in questions}
+    crowd = [*questions, *(Question("!" * n, "?" * n, ("啊" * n,)) for n in (1, 40, 300))]
     random.Random(0).shuffle(crowd)
     forgetful = DetectorEngine(bundle, Hardware(memory_mb=8))
     together = dict(zip(crowd, probabilities(forgetful, crowd), strict=True))
-    assert [together[each] for each in QUESTIONS] == pytest.approx(list(alone.values()), abs=1e-5)
-    ranker = models.ranker("zh")
+    assert [together[each] for each in questions] == pytest.approx(list(alone.values()), abs=1e-5)
+    ranker = models.ranker(language)
     singly = np.concatenate([ranker.encode([text]).rows for text in TEXTS])
     assert ranker.encode(TEXTS).rows == pytest.approx(singly, abs=1e-4)
 
 
-@given(st.lists(st.sampled_from(["[MASK]", "[SEP]", "{text}", "好", "a ", "\0", "长" * 200])))
+@given(
+    st.lists(st.sampled_from(["[MASK]", "<mask>", "[SEP]", "{text}", "好", "a ", "\0", "长" * 200]))
+)
 def test_a_prompt_has_its_one_mask_whatever_users_type(bundle, vocabulary, parts):
     text, template = "".join(parts), bundle.detector.template
-    prompt = Prompter(template, vocabulary).fill(Question(text, text, (text,)))
+    (prompt,) = Prompter(template, vocabulary).fill([Question(text, text, (text,))])
     ids = [token for block in (prompt.text, *prompt.background) for token in block.ids]
     assert ids.count(vocabulary.mask) == 1
     assert ids[prompt.text.read_at] == vocabulary.mask
@@ -139,7 +157,7 @@ def test_memory_never_gives_one_row_to_two_blocks(rounds):
         ("detector.safetensors", b"", "does not match its checksum"),
         ("ranker.onnx", None, "ranker.onnx is missing"),
         ("manifest.json", b"{", "is damaged"),
-        ("manifest.json", b'{"format_version": 2}', "upgrade RDVI"),
+        ("manifest.json", b'{"format_version": 3}', "upgrade RDVI"),
     ],
 )
 def test_a_damaged_bundle_is_an_error_that_names_the_cause(bundle, tmp_path, file, content, cause):
@@ -154,7 +172,7 @@ def test_a_damaged_bundle_is_an_error_that_names_the_cause(bundle, tmp_path, fil
 def test_a_wrong_base_model_or_a_damaged_cache_is_an_error(bundle, tmp_path, monkeypatch):
     monkeypatch.setenv("RDVI_CACHE", str(tmp_path))
     (tmp_path / "config.json").write_text("{}")
-    with pytest.raises(SetupError, match="needs the exact google-bert/bert-base-chinese"):
+    with pytest.raises(SetupError, match=f"needs the exact {bundle.manifest.base.name}"):
         prepare(bundle, "ranker", base=tmp_path)
     (prepare(bundle, "ranker") / "model.data").write_bytes(b"")
     with pytest.raises(SetupError, match="run `rdvi prepare`"):

@@ -7,7 +7,7 @@ from rdvi.stories import Story
 from scripts.worker import example_values
 from tests.faults import Breaking
 
-NOTES = dict(zip(*(example_values("notes.jsonl", f) for f in ("title", "text")), strict=True))
+NOTES = dict(zip(*(example_values("notes", f) for f in ("title", "text")), strict=True))
 
 
 def job(text, story=None, **fields):

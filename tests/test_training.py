@@ -1,103 +1,208 @@
-"""The real commands, on a base model small enough to train in seconds."""
+"""The real commands, on base models small enough to train in seconds."""
 
 import json
 import random
+import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from structlog.testing import capture_logs
-from transformers import BertConfig, BertForMaskedLM, BertTokenizer
+from hypothesis import given
+from hypothesis import strategies as st
 
-from rdvi.models.bundle import Bundle
+from rdvi.errors import SetupError
+from rdvi.events import Comment
+from rdvi.models.bundle import Bundle, open_bundles
 from rdvi.prompt import Question
 from rdvi.training import loop
-from rdvi.training.detector import Example, draw_epoch
-from rdvi.training.languages import load_preset
-from scripts.worker import EXAMPLES
-from workers.cli import app
+from rdvi.training.datasets import Row, load_sets, split_by_story
+from rdvi.training.detector import Trainer
+from rdvi.training.examples import Example, Material, draw_epoch
+from rdvi.training.learner import Learner
+from rdvi.training.presets import Recipe, load_preset, shipped_presets
+from rdvi.training.variations import variations
+from tests import tiny
+from tests.tiny import rdvi
 
-NOTES = EXAMPLES / "notes.jsonl"
-
-
-def tiny_base(folder):
-    characters = sorted(set(NOTES.read_text() + "是否反讽新闻知识：妙差"))
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *characters]
-    BertTokenizer({word: index for index, word in enumerate(words)}).save_pretrained(folder)
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 64}
-    BertForMaskedLM(
-        BertConfig(vocab_size=len(words), num_hidden_layers=2, **sizes)
-    ).save_pretrained(folder)
+TRAIN = "train detector --data data --wiki wiki.db --ranker ranker --out new"
 
 
-def test_a_bundle_is_trained_scored_and_served(tmp_path, monkeypatch, capsys):
-    def rdvi(command):
-        with capture_logs():
-            app(command.split())
-        return capsys.readouterr().out
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("RDVI_CACHE", "cache")
-    tiny_base(tmp_path / "base")
-    preset = load_preset("zh").model_copy(update={"base": "base"})
-    (tmp_path / "tiny.json").write_text(preset.model_dump_json())
-    (tmp_path / "data/tosarcasm").mkdir(parents=True)
-    chance = random.Random(0)
-    for split, size in (("train", 160), ("dev", 40)):
-        rows = [
-            {
-                "text": "差妙"[n % 2] * chance.randint(2, 6),
-                "topic": "美国上调关税",
-                "label": str(n % 2),
-            }
-            for n in range(size)
-        ]
-        (tmp_path / f"data/tosarcasm/{split}.json").write_text(json.dumps(rows))
-
-    rdvi(f"train ranker {NOTES} --out ranker --preset tiny.json --batch-size 4")
-    rdvi(f"wiki import {NOTES} --lang zh --store wiki.db --model ranker")
-    trained = rdvi(
-        "train detector --data data --wiki wiki.db --ranker ranker --out both --preset tiny.json "
-        "--layers 2 --epochs 4 --batch-size 8 --learning-rate 0.01"
-    )
-    scores = json.loads(rdvi("evaluate --data data --wiki wiki.db --model both"))
-    assert scores == json.loads(trained)
-    assert scores["model"] == Bundle.open(tmp_path / "both").name
+def test_a_bundle_is_trained_scored_and_served(in_tiny):
+    bundle = Bundle.open(in_tiny / "both")
+    scores = rdvi("evaluate --data data --wiki wiki.db --model both")
+    assert scores == {"model": bundle.name, **bundle.detector.scores}
     assert scores["tosarcasm"]["auc"] > 0.95
     assert scores["tosarcasm"]["false_positive_rate"] <= 0.15
-    assert b"site-packages" not in (tmp_path / "both/detector.onnx").read_bytes()
+    assert b"site-packages" not in (in_tiny / "both/detector.onnx").read_bytes()
+
+
+def test_a_slim_student_learns_from_its_teachers_and_each_step_is_done_once(in_tiny, monkeypatch):
+    teacher = tiny.RECIPE["recipe"] | {"lora_rank": None, "learning_rate": 2e-3}
+    student = {
+        "verbalizer": {"ironic": ["是", "对"], "literal": ["否", "不"]},
+        "recipe": {"heads": 1, "neurons": 24, "epochs": 1, "averaging": True},
+        "distillation": {
+            "teachers": 2,
+            "rows": 480,
+            "teacher": {"recipe": teacher | {"pretraining_epochs": 1}},
+        },
+    }
+    Path("student.json").write_text(json.dumps(student))
+    trained = rdvi(f"{TRAIN} --preset tiny.json --preset student.json")
+    assert trained["tosarcasm"]["auc"] > 0.95
+    tensors = Bundle.open(Path("new")).tensors("detector")
+    assert tensors["bert.encoder.layer.1.intermediate.dense.bias"].shape == (24,)
+    assert tensors["bert.encoder.layer.1.attention.self.key.bias"].shape == (16,)
+    monkeypatch.setattr(loop, "fit", None)
+    assert rdvi(f"{TRAIN}-again --preset tiny.json --preset student.json") == trained
+
+
+@pytest.mark.parametrize("preset", ["paper", "peer"])
+def test_the_papers_recipe_and_the_peer_are_served_as_they_were_trained(in_tiny, preset):
+    trained = rdvi(f"{TRAIN} --preset {preset} --layers 2 --epochs 6 --learning-rate 0.002")
+    assert trained["tosarcasm"]["auc"] > 0.95
+    assert trained["tosarcasm"]["with_evidence"] == (preset == "paper")
+    bundle = Bundle.open(Path("new"))
+    assert bundle.detector.template.attention == "full"
+    assert "bert.embeddings.word_embeddings.weight" in bundle.tensors("detector")
+
+
+def test_a_further_language_needs_data_and_a_preset_and_no_code(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RDVI_CACHE", "cache")
+    tiny.roberta(tmp_path / "base")
+    Path("de.json").write_text(json.dumps(tiny.RECIPE | {"language": "de"}))
+    lines = [f"{text},de,{label}" for text, label in tiny.rows(200, " super", " mies")]
+    Path("rows.csv").write_text("\n".join(["text,lang,label", *lines]))
+    presets = "--preset en --preset de.json"
+    rdvi(f"train ranker {tiny.NOTES} --out ranker {presets} --batch-size 4")
+    trained = rdvi(f"train detector --data rows.csv --wiki off --ranker ranker --out de {presets}")
+    assert trained["rows"]["auc"] > 0.95
+    Path("new.csv").write_text("id,text,lang\n1,甲乙丙丁甲乙 super super super,de\n")
+    (label,) = rdvi("label new.csv --model de")
+    assert (label["lang"], label["model"], label["ironic"]) == ("de", trained["model"], True)
+
+
+def test_a_bundle_of_format_1_gives_the_labels_that_it_gave(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "released/bundle-1", tmp_path / "1"))
+    monkeypatch.setenv("RDVI_CACHE", "cache")
+    before = map(json.loads, Path("labels.jsonl").read_text().splitlines())
+    for old, new in zip(before, rdvi("label comments.jsonl --model bundle"), strict=True):
+        assert new.pop("probability") == pytest.approx(old.pop("probability"), abs=0.005)
+        assert new | {"labeled_at": None} == old | {"labeled_at": None}
+
+
+def test_stores_keep_their_vectors_while_the_ranker_stays():
+    assert open_bundles()["zh"].version("ranker") == "373e3e4005e7"
+
+
+def test_every_preset_is_valid_in_every_language_and_the_shipped_bundles_follow_theirs():
+    for language, bundle in open_bundles().items():
+        preset = load_preset([language])
+        assert (bundle.detector.template, bundle.manifest.retrieval) == (
+            preset.template,
+            preset.retrieval,
+        )
+        for name in shipped_presets().keys() - open_bundles():
+            assert load_preset([language, name]).language == language
+    assert load_preset(["en", "peer"]).base == "google-bert/bert-base-uncased"
+    with pytest.raises(SetupError, match=r"recipe\.epochs"):
+        load_preset(["zh"]).changed({"recipe": {"epochs": 0}})
+
+
+def examples(name, ironic, literal):
+    whole, alone = Question(name, "headline", ("segment",)), Question(name, "", ("other",))
+    return [Example(whole, alone, n < ironic) for n in range(ironic + literal)]
 
 
 def test_classes_weigh_the_same_within_each_set_and_inputs_are_sometimes_dropped():
-    def examples(name, ironic, literal):
-        whole, alone = Question(name, "headline", ("segment",)), Question(name, "", ("other",))
-        return [Example(whole, alone, n < ironic) for n in range(ironic + literal)]
-
     sets = {"a": examples("a", 700, 300), "b": examples("b", 100, 5000)}
-    drawn = draw_epoch(sets, random.Random(0))
+    drawn = draw_epoch(sets, Recipe(), random.Random(0))
     for name in sets:
         rows = [row for row in drawn if row.question.text == name]
-        assert sum(row.weight * (1 if row.ironic else -1) for row in rows) == pytest.approx(
+        assert sum(row.weight * (1 if row.target else -1) for row in rows) == pytest.approx(
             0, abs=1e-6
         )
     assert len({(bool(row.question.context), bool(row.question.knowledge)) for row in drawn}) == 4
 
 
-def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path):
-    def train(checkpoint, breaks_at=None):
-        torch.manual_seed(0)
-        model = torch.nn.Sequential(torch.nn.Dropout(0.5), torch.nn.Linear(4, 1))
-        taken = []
+@given(st.text(min_size=1).filter(str.strip), st.integers(1, 40))
+def test_variations_are_never_blank_and_never_change(text, count):
+    material = Material({"a": examples(text, 2, 2)}, [Question("other words")], ["一句话。"])
+    varied = variations(material, count)
+    assert varied == variations(material, count + 5)[:count]
+    assert len(varied) == count
+    assert all(question.text.strip() for question in varied)
 
-        def loss_of(step):
-            if step == breaks_at:
-                raise InterruptedError
-            taken.append(step)
-            return (model(torch.ones(4, device=model[1].weight.device)).float() - 3).square().sum()
 
-        loop.fit(model, range(150), loss_of, learning_rate=0.01, checkpoint=tmp_path / checkpoint)
-        return model[1].weight.tolist(), len(taken)
+def test_an_adapter_holds_all_that_training_changed(in_tiny):
+    preset = load_preset(["tiny.json"]).changed({"recipe": {"neurons": 16, "epochs": 1}})
+    sets = {"a": examples("妙", 8, 0) + examples("差", 0, 8)}
+    learner = Trainer(Material(sets), in_tiny / "work").train(preset, 0, in_tiny / "checkpoint")
+    questions = [Question("妙"), Question("差", "新闻", ("知识",))]
+    restored = Learner.of(preset, learner.adapter()).answer(questions).log_odds
+    assert restored == pytest.approx(learner.answer(questions).log_odds, abs=0.02)
+    assert np.ptp(restored) > 0.001
 
+
+def test_english_sets_are_split_by_thread_and_multipico_is_never_trained_on(tmp_path):
+    for folder in ("figlang", "isarcasm", "multipico"):
+        (tmp_path / folder).mkdir()
+    labels = ("SARCASM", "NOT_SARCASM")
+    replies = [
+        {"label": labels[n % 2], "response": f"reply {n}", "context": [f"post {n // 4}", "parent"]}
+        for n in range(400)
+    ]
+    (tmp_path / "figlang/reddit_training.jsonl").write_text("\n".join(map(json.dumps, replies)))
+    tweets = [f'{n},"a tweet,\nnumber {n}",{n % 2}' for n in range(100)]
+    (tmp_path / "isarcasm/train.En.csv").write_text("\n".join([",tweet,sarcastic", *tweets]))
+    votes = [{"text": "reply", "context": "post", "label": n} for n in (0, 1)]
+    (tmp_path / "multipico/dev_en.jsonl").write_text("\n".join(map(json.dumps, votes)))
+    train, dev = (load_sets(tmp_path, split, "en") for split in ("train", "dev"))
+    assert (list(train), list(dev)) == (["reddit", "isarcasm"], ["reddit", "isarcasm", "multipico"])
+    assert [len(train[name]) + len(dev[name]) for name in train] == [400, 100]
+    assert not {row.thread[0] for row in train["reddit"]} & {row.thread[0] for row in dev["reddit"]}
+    assert dev["reddit"][0].comment.context == "parent"
+
+
+def test_a_split_by_story_shares_no_story_and_loses_no_row():
+    rows = [Row(Comment(id=n, text="好", context=f"标题{n % 40}"), n % 3 == 0) for n in range(400)]
+    train, dev = split_by_story({"a": rows[:300]}, {"a": rows[300:]})
+    stories = [{row.comment.context for row in side["a"]} for side in (train, dev)]
+    assert all(stories)
+    assert not stories[0] & stories[1]
+    assert len(train["a"]) + len(dev["a"]) == 400
+
+
+def train_line(checkpoint, breaks_at=None, **options):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Dropout(0.5), torch.nn.Linear(4, 1))
+    taken = []
+
+    def loss_of(step):
+        if step == breaks_at:
+            raise InterruptedError
+        taken.append(step)
+        return (model(torch.ones(4, device=model[1].weight.device)).float() - 3).square().sum()
+
+    if options.pop("stops", False):
+        # The score is best at a point that training passes on its way.
+        options["stopping"] = loop.EarlyStopping(lambda: -abs(model[1].weight.sum().item()), 2, 9)
+    steps = loop.fit(
+        model, range(60), loss_of, learning_rate=0.01, checkpoint=checkpoint, **options
+    )
+    return model[1].weight.tolist(), steps, len(taken)
+
+
+@pytest.mark.parametrize("options", [{}, {"averaging": True}, {"stops": True}])
+def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, monkeypatch, options):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "_SAVING_SHARE", float("inf"))
     with pytest.raises(InterruptedError):
-        train("broken", breaks_at=120)
-    assert train("broken") == (train("unbroken")[0], 50)
+        train_line(tmp_path / "broken", breaks_at=25, **options)
+    weights, steps, taken = train_line(tmp_path / "unbroken", **options)
+    assert train_line(tmp_path / "broken", **options) == (weights, steps, taken - 25)
+    if "stops" in options:
+        assert 0 < steps == taken - 18 < 42
+        assert abs(sum(weights[0])) < 0.05

@@ -1,11 +1,13 @@
 """A pipeline, put together from settings."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+
+import structlog
 
 from rdvi.errors import SetupError
 from rdvi.models.answers import Models
-from rdvi.models.bundle import Bundle
+from rdvi.models.bundle import Bundle, loaded_first
 from rdvi.models.engines import Hardware
 from rdvi.models.local import LocalModels
 from rdvi.models.prepare import cache_folder
@@ -13,15 +15,17 @@ from rdvi.pipeline import Pipeline
 from rdvi.wiki.own import OwnPages
 from rdvi.wiki.pages import Wiki
 from rdvi.wiki.store import Store
-from workers.settings import ModelSettings, TritonSettings, WikiSettings
+from workers.settings import EngineSettings, ModelSettings, TritonSettings, WikiSettings
 
 HOW_TO_GET_A_WIKI = (
     "Build a store with `rdvi wiki import DUMP --lang zh --store PATH` and pass --wiki PATH, "
     "or pass a MediaWiki's URL, or --wiki off."
 )
 
+log = structlog.get_logger()
 
-def hardware(settings: ModelSettings) -> Hardware:
+
+def hardware(settings: EngineSettings) -> Hardware:
     return Hardware.chosen(settings.device, settings.memory_mb)
 
 
@@ -41,7 +45,20 @@ def assemble(
         _models(bundles, models, triton),
         own_pages=OwnPages(wikis.own_pages.expanduser()) if wikis.own_pages else None,
         retrieval=wikis.retrieval(),
+        loaded_first=loaded_first(bundles, models.lang),
     )
+
+
+def server_of(
+    models: ModelSettings, wikis: WikiSettings, triton: TritonSettings | None = None
+) -> Callable[[Bundle], Pipeline]:
+    """For commands that try several bundles of one language in turn."""
+    return lambda bundle: assemble({bundle.manifest.language: bundle}, models, wikis, triton)
+
+
+def warn_without_wiki(wikis: WikiSettings) -> None:
+    if not wikis.wiki and not wikis.own_pages:
+        log.warning("no_wiki", advice=f"Labels will have no evidence. {HOW_TO_GET_A_WIKI}")
 
 
 def _models(

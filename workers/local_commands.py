@@ -1,4 +1,4 @@
-"""`rdvi label`, `rdvi wiki import` and `rdvi prepare`, which need no server."""
+"""`rdvi label`, `wiki import`, `prepare` and `export`, which need no server."""
 
 import re
 import sys
@@ -11,11 +11,20 @@ from cyclopts import Parameter
 from rdvi.errors import SetupError
 from rdvi.language import primary
 from rdvi.models import prepare as preparing
+from rdvi.models import repository
 from rdvi.models.bundle import Role, open_bundles
 from rdvi.models.engines import RankerEngine
-from workers.assembly import HOW_TO_GET_A_WIKI, assemble, hardware
+from rdvi.models.weights import standing_on
+from workers.assembly import assemble, hardware, warn_without_wiki
 from workers.label import Files, label_file
-from workers.settings import FieldSettings, ModelSettings, Seconds, TritonSettings, WikiSettings
+from workers.settings import (
+    EngineSettings,
+    FieldSettings,
+    ModelSettings,
+    Seconds,
+    TritonSettings,
+    WikiSettings,
+)
 
 Input = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 
@@ -49,9 +58,8 @@ async def label(
     encoding
         Of both files, such as gb18030.
     """
-    if not wikis.wiki and not wikis.own_pages:
-        log.warning("no_wiki", advice=f"Labels will have no evidence. {HOW_TO_GET_A_WIKI}")
-    async with assemble(open_bundles(models.model), models, wikis, triton) as pipeline:
+    warn_without_wiki(wikis)
+    async with assemble(models.bundles(), models, wikis, triton) as pipeline:
         files = Files(file, news, rejects, encoding)
         return min(await label_file(pipeline, files, fields, sys.stdout.buffer), 1)
 
@@ -63,7 +71,7 @@ def import_wiki(
     lang: str,
     store: Path,
     vector_seconds: Seconds = 600,
-    models: ModelSettings = ModelSettings(),
+    models: EngineSettings = EngineSettings(),
 ) -> None:
     """Build a wiki store. If that fails, an older store at the same path stays whole.
 
@@ -90,17 +98,40 @@ def import_wiki(
     log.info("wiki_imported", store=str(store), **imported._asdict())
 
 
-def prepare(*, model: tuple[Path, ...] = (), base: Path | None = None) -> None:
+def prepare(
+    *, model: tuple[Path, ...] = (), lang: tuple[str, ...] = (), base: tuple[Path, ...] = ()
+) -> None:
     """Merge and quantize the models into the cache now, rather than at their first use.
 
     Parameters
     ----------
     model
         A bundle to use in place of the shipped one of its language. Repeats.
+    lang
+        Only this language. Repeats.
     base
-        A folder with a copy of the base model, for a machine that cannot reach Hugging Face.
+        A folder with a copy of a base model, for a machine that cannot reach Hugging Face. Only
+        the languages that stand on it are prepared. Repeats.
     """
-    for bundle in open_bundles(model).values():
+    bundles = list(open_bundles(model, lang).values())
+    copies = {each.name: folder for folder in base for each in standing_on(folder, bundles)}
+    for bundle in (each for each in bundles if each.name in copies or not base):
         for role in get_args(Role):
-            folder = preparing.prepare(bundle, role, base=base)
+            folder = preparing.prepare(bundle, role, base=copies.get(bundle.name))
             log.info("model_prepared", model=bundle.name, role=role, folder=str(folder))
+
+
+def export(folder: Path, /, *, model: tuple[Path, ...] = ()) -> None:
+    """Put bundles into a Triton model repository, as a new version of its two models.
+
+    Parameters
+    ----------
+    folder
+        The repository. It is created if it does not exist.
+    model
+        A bundle to use in place of the shipped one of its language. Repeats.
+    """
+    bundles = open_bundles(model).values()
+    version = repository.export(bundles, folder)
+    names = [bundle.name for bundle in bundles]
+    log.info("exported", repository=str(folder), version=version, models=names)

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from rdvi.errors import SetupError
+from rdvi.models.bundle import Bundle, open_bundles
 from rdvi.models.manifest import RankingMethod
 
 if TYPE_CHECKING:
@@ -23,13 +24,22 @@ Switch = Annotated[bool, Parameter(negative=())]
 
 @Parameter(name="*", group="Models")
 @dataclass(frozen=True, kw_only=True)
-class ModelSettings:
+class EngineSettings:
     model: tuple[Path, ...] = ()
     """A bundle to use in place of the shipped one of its language. Repeats."""
     device: str = "auto"
     """Where models run in this process: `auto`, `cpu`, or a GPU such as `cuda:0`."""
     memory_mb: Count = 512
     """The detector's memory for headlines and segments that it has already read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings(EngineSettings):
+    lang: tuple[str, ...] = ()
+    """Serve only this language. Repeats. By default each language loads when it is first needed."""
+
+    def bundles(self) -> dict[str, Bundle]:
+        return open_bundles(self.model, self.lang)
 
 
 @Parameter(name="*", group="Triton")
@@ -78,7 +88,7 @@ class WikiSettings:
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
 
-@Parameter(name="*", group="Field names")
+@Parameter(name="*", group="Input")
 @dataclass(frozen=True, kw_only=True)
 class FieldSettings:
     comment_field: tuple[str, ...] = ()
@@ -134,7 +144,7 @@ class KafkaSettings:
     def connection(self) -> "Broker":
         from streams.broker import Broker, KafkaTls, Sasl
 
-        password = _secret(self.kafka_password_file) or self.kafka_password
+        password = read_secret(self.kafka_password_file) or self.kafka_password
         sasl = None
         if self.kafka_sasl and self.kafka_username and password:
             sasl = Sasl(self.kafka_sasl, self.kafka_username, password)
@@ -142,11 +152,11 @@ class KafkaSettings:
             raise SetupError("SASL needs --kafka-sasl, --kafka-username and a password, all three.")
         files = (self.kafka_ca, self.kafka_cert, self.kafka_key)
         tls = any((*files, sasl)) if self.kafka_tls is None else self.kafka_tls
-        key_password = _secret(self.kafka_key_password_file)
+        key_password = read_secret(self.kafka_key_password_file)
         return Broker(self.broker, KafkaTls(*files, key_password) if tls else None, sasl)
 
 
-def _secret(file: Path | None) -> str:
+def read_secret(file: Path | None) -> str:
     try:
         return file.read_text(encoding="utf-8-sig").rstrip("\r\n") if file else ""
     except OSError as error:

@@ -13,7 +13,6 @@ from pydantic import TypeAdapter, ValidationError
 
 from rdvi.errors import Reason, SetupError, explain
 from rdvi.events import Comment, News, Time
-from rdvi.models.bundle import open_bundles
 from rdvi.parsing import Parser
 from streams import replay as replaying
 from streams.handlers import Intake
@@ -94,7 +93,7 @@ async def worker(
         if not wikis.wiki:
             raise SetupError(f"A worker needs --wiki. {HOW_TO_GET_A_WIKI}")
         parsers = Parser(News, fields.news_field), Parser(Comment, fields.comment_field)
-        bundles = open_bundles(models.model)
+        bundles = models.bundles()
         async with AsyncExitStack() as stack:
             pipeline = assemble(bundles, models, wikis, triton, wiki_wait=WIKI_WAIT_SECONDS)
             await stack.enter_async_context(pipeline)

@@ -1,16 +1,15 @@
-"""`rdvi train ranker`, `rdvi train detector` and `rdvi evaluate`."""
+"""`rdvi train ranker` and `rdvi train detector`."""
 
 from pathlib import Path
 
-import orjson
-
 from rdvi.errors import SetupError, needs_extra
-from rdvi.models.bundle import Bundle, open_bundles
-from rdvi.training.datasets import load_sets
-from rdvi.training.languages import load_preset
+from rdvi.models.bundle import DEFAULT_LANGUAGE, open_bundles
+from rdvi.models.prepare import cache_folder
+from rdvi.training.presets import load_preset
 from rdvi.wiki.dump import read_articles
-from workers.assembly import HOW_TO_GET_A_WIKI, assemble
-from workers.settings import Count, ModelSettings, Positive, TritonSettings, WikiSettings
+from workers.assembly import HOW_TO_GET_A_WIKI, server_of
+from workers.settings import Count, ModelSettings, Positive, WikiSettings
+from workers.training_data import FileSettings, print_json, prose, refuse_to_overwrite
 
 
 def train_ranker(
@@ -18,7 +17,7 @@ def train_ranker(
     /,
     *,
     out: Path,
-    preset: str = "zh",
+    preset: tuple[str, ...] = (DEFAULT_LANGUAGE,),
     layers: Count = 1,
     sentences: Count = 12800,
     batch_size: Count = 64,
@@ -34,7 +33,7 @@ def train_ranker(
     out
         The folder of the new bundle.
     preset
-        A shipped language, or a JSON file that names the base model, template and label words.
+        A shipped preset, or a JSON file that names the base model. Later ones change earlier ones.
     layers
         How many of the base model's first layers to keep.
     sentences
@@ -42,96 +41,72 @@ def train_ranker(
     """
     with needs_extra("train"):
         from rdvi.training import ranker
-    _refuse_to_overwrite(out)
+    refuse_to_overwrite(out)
     recipe = ranker.RankerRecipe(tuple(range(layers)), sentences, batch_size, learning_rate, seed)
     ranker.train_ranker((text for _, text in read_articles(dump)), load_preset(preset), recipe, out)
 
 
-async def train_detector(
+def train_detector(
     *,
     data: Path,
     out: Path,
+    dev: Path | None = None,
     ranker: Path | None = None,
-    preset: str = "zh",
-    layers: Count = 6,
-    epochs: Count = 4,
-    batch_size: Count = 32,
-    learning_rate: Positive = 5e-4,
-    lora_rank: Count = 16,
+    preset: tuple[str, ...] = (DEFAULT_LANGUAGE,),
+    layers: Count | None = None,
+    epochs: Count | None = None,
+    batch_size: Count | None = None,
+    learning_rate: Positive | None = None,
+    lora_rank: Count | None = None,
     seed: int = 0,
+    work: Path | None = None,
     wikis: WikiSettings = WikiSettings(),
+    files: FileSettings = FileSettings(),
 ) -> None:
     """Train the prompt model through the serving pipeline, and score it. Run it again to resume.
 
     Parameters
     ----------
     data
-        A folder that holds `tosarcasm/`, `ciron/` or both, each with its train and dev files.
+        A folder of public sets, or a labelled CSV or JSON Lines file.
     out
         The folder of the new bundle.
+    dev
+        Beside a labelled file, the rows to calibrate on. Otherwise a fifth is set aside.
     ranker
-        The bundle whose ranker it gets. The default is the shipped one.
+        The bundle whose ranker and base model it gets. The default is the shipped one.
     preset
-        A shipped language, or a JSON file that names the base model, template and label words.
+        A shipped preset or a JSON file. Later ones change earlier ones.
     layers
-        How many of the base model's first layers to keep.
+        How many of the base model's first layers to keep. This and the next four change the preset.
+    work
+        Where checkpoints and finished steps are kept. The default is in the cache.
     """
     with needs_extra("train"):
         from rdvi.training.bundling import build_bundle
-        from rdvi.training.detector import DetectorRecipe
     if not wikis.wiki:
         raise SetupError(f"Training needs --wiki. {HOW_TO_GET_A_WIKI}")
-    _refuse_to_overwrite(out)
-    language = load_preset(preset)
-    if not (source := open_bundles([ranker] if ranker else []).get(language.language)):
-        raise SetupError(f"There is no ranker for {language.language}: see `rdvi train ranker`.")
-    retrieval = language.retrieval.model_copy(update=wikis.retrieval())
-    bundle = await build_bundle(
+    refuse_to_overwrite(out)
+    flags = {
+        "layers": layers and list(range(layers)),
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "lora_rank": lora_rank,
+    }
+    recipe = {name: value for name, value in flags.items() if value}
+    chosen = load_preset(preset).changed({"recipe": recipe, "retrieval": wikis.retrieval()})
+    language = chosen.language
+    if not (source := open_bundles([ranker] if ranker else []).get(language)):
+        raise SetupError(f"There is no ranker for {language}: see `rdvi train ranker`.")
+    bundle = build_bundle(
         source,
-        load_sets(data, "train"),
-        load_sets(data, "dev"),
-        serve=lambda each: assemble({language.language: each}, ModelSettings(), wikis),
-        preset=language.model_copy(update={"retrieval": retrieval}),
-        recipe=DetectorRecipe(
-            tuple(range(layers)), epochs, batch_size, learning_rate, lora_rank, seed
-        ),
+        *files.sets(data, dev, language),
+        prose(data, language),
+        serve=server_of(ModelSettings(device="cpu"), wikis),
+        preset=chosen,
+        seed=seed,
+        work=work or cache_folder() / "training",
         out=out,
     )
-    _print({"model": bundle.name, **bundle.detector.scores})
-
-
-async def evaluate(
-    *,
-    data: Path,
-    split: str = "dev",
-    wikis: WikiSettings = WikiSettings(),
-    models: ModelSettings = ModelSettings(),
-    triton: TritonSettings = TritonSettings(),
-) -> None:
-    """Score the models as they are served, and print the scores as JSON.
-
-    Parameters
-    ----------
-    data
-        A folder that holds `tosarcasm/`, `ciron/` or both.
-    split
-        The name of the files to score.
-    """
-    with needs_extra("train"):
-        from rdvi.training.evaluation import label_sets, score
-    if not wikis.wiki:
-        raise SetupError(f"Scores depend on the wiki, so name one. {HOW_TO_GET_A_WIKI}")
-    sets = load_sets(data, split)
-    async with assemble(open_bundles(models.model), models, wikis, triton) as pipeline:
-        labelled = await label_sets(pipeline, sets)
-    used = sorted({label.model for each in labelled.values() for label in each.labels})
-    _print({"model": ", ".join(used), **{name: score(each) for name, each in labelled.items()}})
-
-
-def _refuse_to_overwrite(out: Path) -> None:
-    if (out / "manifest.json").exists() and Bundle.open(out).manifest.detector:
-        raise SetupError(f"{out} already holds a trained bundle. Choose another --out.")
-
-
-def _print(scores: object) -> None:
-    print(orjson.dumps(scores, option=orjson.OPT_INDENT_2).decode())
+    print_json({"model": bundle.name, **bundle.detector.scores})

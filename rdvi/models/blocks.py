@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
 
+NO_ROWS: Indices = np.empty(0, np.int64)
+
 
 class Block(NamedTuple):
     """Tokens that attend to one another."""
 
     ids: tuple[int, ...]
     first_position: int = 0
-    token_type: int = 0
+    # Tokens from this one on have BERT's second token type.
+    typed_from: int | None = None
     # The token whose final state is wanted. The detector's last layer computes no other.
     read_at: int = 0
 
@@ -37,19 +40,21 @@ class Packed(NamedTuple):
     memory_bounds: Indices
 
 
-def pack(blocks: Sequence[Block], memory_rows: Sequence[Sequence[int]] | None = None) -> Packed:
-    remembered = memory_rows or [()] * len(blocks)
-    lengths = [len(block.ids) for block in blocks]
+def pack(blocks: Sequence[Block], memory_rows: Sequence[Indices] | None = None) -> Packed:
+    remembered = memory_rows or [NO_ROWS] * len(blocks)
+    ids, first_positions, typed_from, read_at = zip(*blocks, strict=True)
+    lengths = list(map(len, ids))
     bounds = np.array([0, *accumulate(lengths)], np.int64)
-    offsets = np.array([block.first_position for block in blocks]) - bounds[:-1]
+    within = np.arange(bounds[-1]) - np.repeat(bounds[:-1], lengths)
+    typed = np.array([bounds[-1] if each is None else each for each in typed_from])
     return Packed(
-        ids=np.fromiter(chain.from_iterable(block.ids for block in blocks), np.int64),
-        positions=np.arange(bounds[-1]) + np.repeat(offsets, lengths),
-        token_types=np.repeat(np.array([block.token_type for block in blocks], np.int64), lengths),
+        ids=np.fromiter(chain.from_iterable(ids), np.int64, bounds[-1]),
+        positions=within + np.repeat(first_positions, lengths),
+        token_types=(within >= np.repeat(typed, lengths)).astype(np.int64),
         bounds=bounds,
-        reads=bounds[:-1] + np.array([block.read_at for block in blocks], np.int64),
+        reads=bounds[:-1] + np.array(read_at, np.int64),
         read_bounds=np.arange(len(blocks) + 1, dtype=np.int64),
-        memory_rows=np.fromiter(chain.from_iterable(remembered), np.int64),
+        memory_rows=np.concatenate(remembered),
         memory_bounds=np.array([0, *accumulate(map(len, remembered))], np.int64),
     )
 

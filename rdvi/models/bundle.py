@@ -1,20 +1,24 @@
 """A bundle on disk: found, opened and checked."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import orjson
+from numpy.typing import NDArray
+from safetensors.numpy import load_file
 
 from rdvi.errors import SetupError
+from rdvi.language import primary
 from rdvi.models.manifest import FORMAT_VERSION, Adapter, Detector, Manifest, digest
 
 Role = Literal["ranker", "detector"]
 
 SHIPPED = Path(__file__).parent.parent / "bundles"
+DEFAULT_LANGUAGE = "zh"
 
 
 def checksums(folder: Path, names: Iterable[str]) -> dict[str, str]:
@@ -55,14 +59,23 @@ class Bundle:
                 verify(folder, adapter.sha256, "Copy or install the bundle again.")
         return cls(folder, manifest)
 
-    def save(self) -> None:
-        text = self.manifest.model_dump_json(indent=2) + "\n"
+    def save(self) -> "Bundle":
+        """Write the manifest, in today's format, and return the bundle as it now opens."""
+        manifest = self.manifest.model_copy(update={"format_version": FORMAT_VERSION})
+        text = manifest.model_dump_json(indent=2) + "\n"
         (self.folder / "manifest.json").write_text(text, encoding="utf-8")
+        return self.open(self.folder)
+
+    def changed(self, **sections: object) -> "Bundle":
+        """The same files under another manifest, which is not saved."""
+        return Bundle(self.folder, self.manifest.model_copy(update=sections))
 
     @cached_property
     def name(self) -> str:
         """What labels give as their `model`. It changes with any file or setting of the bundle."""
-        return f"{self.manifest.language}-{digest(self.manifest.model_dump_json())}"
+        # Only what the file says counts, so that a new field with a default renames nothing.
+        fields = self.manifest.model_dump_json(exclude_unset=True)
+        return f"{self.manifest.language}-{digest(fields)}"
 
     @property
     def detector(self) -> Detector:
@@ -76,13 +89,33 @@ class Bundle:
     def version(self, role: Role) -> str:
         """Names one network's weights, so sentence vectors outlive a retrained detector."""
         weights = self.adapter(role).model_dump_json(include={"layers", "sha256", "max_tokens"})
-        return digest(self.manifest.base.model_dump_json(exclude={"name"}), weights)
+        base = self.manifest.base
+        unused = set() if base.patterns else {"patterns"}
+        return digest(base.model_dump_json(exclude={"name", *unused}), weights)
+
+    def tensors(self, role: Role) -> dict[str, NDArray[Any]]:
+        return load_file(self.folder / f"{role}.safetensors")
 
 
-def open_bundles(folders: Iterable[Path] = ()) -> dict[str, Bundle]:
-    """One bundle for each language: the first that is given, or else the shipped one."""
+def default_first(folder: Path) -> tuple[bool, Path]:
+    return folder.name != DEFAULT_LANGUAGE, folder
+
+
+def open_bundles(folders: Iterable[Path] = (), languages: Sequence[str] = ()) -> dict[str, Bundle]:
+    """One bundle for each language: the first that is given, or else the shipped one.
+
+    With `languages`, it is only those.
+    """
     bundles: dict[str, Bundle] = {}
-    for folder in (*folders, *sorted(SHIPPED.iterdir())):
+    for folder in (*folders, *sorted(SHIPPED.iterdir(), key=default_first)):
         bundle = Bundle.open(folder)
         bundles.setdefault(bundle.manifest.language, bundle)
-    return bundles
+    wanted = [primary(tag) or tag for tag in languages]
+    if missing := [language for language in wanted if language not in bundles]:
+        raise SetupError(f"There is no model for {missing[0]}, only for {', '.join(bundles)}.")
+    return {language: bundles[language] for language in wanted} or bundles
+
+
+def loaded_first(bundles: Mapping[str, Bundle], languages: Sequence[str]) -> list[str]:
+    """The languages that a server loads at its start. Any other loads when it is first needed."""
+    return list(bundles) if languages else list(bundles)[:1]

@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from rdvi import verbalizer
 from rdvi.errors import SetupError, needs_extra
 from rdvi.models.answers import Vectors, Verdict
-from rdvi.models.blocks import Block, runs
+from rdvi.models.blocks import NO_ROWS, Block, Indices, runs
 from rdvi.models.bundle import Bundle, Role
 from rdvi.models.memory import BlockMemory
 from rdvi.models.tokens import Vocabulary
@@ -25,11 +26,14 @@ class Backend(Protocol):
     folder: Path
     memory_rows: int
 
-    def remember(self, blocks: Sequence[Block], rows: Sequence[Sequence[int]]) -> None:
+    def remember(self, blocks: Sequence[Block], rows: Sequence[Indices]) -> None:
         """Leave each block's keys and values in its rows of memory."""
 
-    def read(self, blocks: Sequence[Block], rows: Sequence[Sequence[int]]) -> NDArray[np.float32]:
-        """The network's output for blocks that also attend to their rows of memory."""
+    def read(self, blocks: Sequence[Block], rows: Sequence[Indices]) -> NDArray[np.float32]:
+        """A row of output for each block, which also attends to its rows of memory.
+
+        A ranker's is the sum over the block's tokens.
+        """
 
 
 @dataclass(frozen=True)
@@ -75,10 +79,8 @@ class RankerEngine:
         self.version = bundle.version("ranker")
 
     def encode(self, texts: Sequence[str]) -> Vectors:
-        blocks = [self._vocabulary.sentence(text, self._max_tokens) for text in texts]
-        tokens = self._backend.read(blocks, [()] * len(blocks))
-        ends = np.cumsum([len(block.ids) for block in blocks])
-        sums = np.stack([each.sum(axis=0) for each in np.split(tokens, ends[:-1])])
+        blocks = self._vocabulary.sentences(texts, self._max_tokens)
+        sums = self._backend.read(blocks, [NO_ROWS] * len(blocks))
         units = sums / np.linalg.norm(sums, axis=1, keepdims=True)
         return Vectors(units.astype(np.float16), self.version)
 
@@ -94,7 +96,7 @@ class DetectorEngine:
 
     def detect(self, questions: Sequence[Question]) -> list[Verdict]:
         detector = self._bundle.detector
-        prompts = [self._prompter.fill(question) for question in questions]
+        prompts = self._prompter.fill(questions)
         odds = verbalizer.log_odds(self._logits(prompts), detector.verbalizer)
         chances = verbalizer.probability(odds, detector.calibration).tolist()
         name = self._bundle.name
@@ -106,21 +108,25 @@ class DetectorEngine:
     def _logits(self, prompts: Sequence[Prompt]) -> NDArray[np.float32]:
         # Prompts with one background go together, so that it is computed once however full
         # the memory is, and is still in the CPU's cache for the next of them.
-        order = sorted(range(len(prompts)), key=lambda index: prompts[index].background[::-1])
-        ordered = [prompts[index] for index in order]
-        sizes = [sum(len(block.ids) for block in prompt.background) for prompt in ordered]
+        sharing = defaultdict(list)
+        for index, prompt in enumerate(prompts):
+            sharing[prompt.background].append(index)
+        backgrounds = sorted(sharing, key=lambda blocks: blocks[::-1])
+        sizes = [sum(len(block.ids) for block in blocks) for blocks in backgrounds]
         if max(sizes) > self._backend.memory_rows:
             raise SetupError(
                 "The detector's memory is too small for one prompt: raise --memory-mb."
             )
+        order: list[int] = []
         logits = []
         with self._memory_lock:
             for part in runs(sizes, self._backend.memory_rows):
-                group = ordered[part]
-                self._memory.hold(dict.fromkeys(b for prompt in group for b in prompt.background))
-                rows = [
-                    [row for block in prompt.background for row in self._memory.rows[block]]
-                    for prompt in group
-                ]
-                logits.append(self._backend.read([prompt.text for prompt in group], rows))
+                self._memory.hold(dict.fromkeys(b for each in backgrounds[part] for b in each))
+                indices, rows = [], []
+                for blocks in backgrounds[part]:
+                    indices += (sharers := sharing[blocks])
+                    held = np.concatenate([NO_ROWS, *(self._memory.rows[b] for b in blocks)])
+                    rows += [held] * len(sharers)
+                logits.append(self._backend.read([prompts[index].text for index in indices], rows))
+                order += indices
         return np.concatenate(logits)[np.argsort(order)]

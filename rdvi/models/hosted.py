@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ import numpy as np
 import triton_python_backend_utils as backend
 
 from rdvi.models import wire
-from rdvi.models.bundle import Bundle, open_bundles
+from rdvi.models.bundle import Bundle, default_first, loaded_first, open_bundles
 from rdvi.models.engines import Hardware
+from rdvi.models.repository import BUNDLES
 
 
 class HostedModel:
@@ -32,9 +34,12 @@ class HostedModel:
             f"cuda:{instance['model_instance_device_id']}" if on_gpu else None,
             int(os.environ.get("RDVI_MEMORY_MB") or Hardware.memory_mb),
         )
-        folders = filter(None, os.environ.get("RDVI_MODEL", "").split(","))
-        bundles = open_bundles(map(Path, folders))
-        self._engines = {name: self.load(bundle, hardware) for name, bundle in bundles.items()}
+        exported = Path(instance["model_repository"], instance["model_version"], BUNDLES).glob("*")
+        folders = [*sorted(exported, key=default_first), *map(Path, _listed("RDVI_MODEL"))]
+        self._bundles = open_bundles(folders, _listed("RDVI_LANG"))
+        self._engine = cache(lambda language: self.load(self._bundles[language], hardware))
+        for language in loaded_first(self._bundles, _listed("RDVI_LANG")):
+            self._engine(language)
 
     def execute(self, requests: Sequence[Any]) -> list[Any]:
         inputs = [
@@ -46,10 +51,19 @@ class HostedModel:
         responses: dict[int, Any] = {}
         for languages, indices in by_language.items():
             group = [inputs[index] for index in indices]
-            engine = self._engines.get(b"+".join(languages).decode(errors="replace"))
-            answers = self._respond(engine, group) if engine else [self._unserved() for _ in group]
+            answers = self._serve(b"+".join(languages).decode(errors="replace"), group)
             responses.update(zip(indices, answers, strict=True))
         return [responses[index] for index in range(len(requests))]
+
+    def _serve(self, language: str, group: Sequence[wire.Tensors]) -> list[Any]:
+        if language not in self._bundles:
+            problem = f"a request has one language, and this server has {', '.join(self._bundles)}"
+            return [_failure(problem, backend.TritonError.NOT_FOUND) for _ in group]
+        try:
+            engine = self._engine(language)
+        except Exception as error:  # It is no fault of these comments, so the workers wait.
+            return [_failure(str(error), backend.TritonError.UNAVAILABLE) for _ in group]
+        return self._respond(engine, group)
 
     def _respond(self, engine: Any, group: Sequence[wire.Tensors]) -> list[Any]:
         try:
@@ -68,9 +82,9 @@ class HostedModel:
             for start, end in bounds
         ]
 
-    def _unserved(self) -> Any:
-        problem = f"a request has one language, and this server has {', '.join(self._engines)}"
-        return _failure(problem, backend.TritonError.NOT_FOUND)
+
+def _listed(variable: str) -> list[str]:
+    return list(filter(None, os.environ.get(variable, "").split(",")))
 
 
 def _failure(problem: str, code: Any) -> Any:

@@ -5,29 +5,33 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-FORMAT_VERSION = 1
+# Format 2 only adds fields, whose defaults are what format 1 meant.
+FORMAT_VERSION = 2
 
 RankingMethod = Literal["combined", "simcse", "bm25"]
 
 
-class _Section(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Base(_Section):
+class Base(Section):
     """The pretrained model under the adapters, and how text is spelled for its vocabulary."""
 
     name: str
     sha256: dict[str, str]
     lowercase: bool = False
     replacements: dict[str, str] = {}
+    # Regular expressions, which are applied in order after the replacements.
+    patterns: dict[str, str] = {}
 
 
-class Retrieval(_Section):
+class Retrieval(Section):
     """How the knowledge that the detector was trained on was chosen."""
 
     ranking: RankingMethod = "combined"
-    top_k: int = Field(default=1, ge=1)
+    names_from: Literal["both", "comment", "context"] = "both"
+    top_k: int = Field(default=1, ge=0)
     window: int = Field(default=3, ge=1)
     max_chars: int = 180
     # The BM25 score that a sentence needs, on nouns other than its page's name, to be on topic.
@@ -38,7 +42,7 @@ class Retrieval(_Section):
     min_similarity: float = -1.0
 
 
-class Slot(_Section):
+class Slot(Section):
     """The words around a slot's content, and the positions that belong to the slot."""
 
     before: str = ""
@@ -47,20 +51,24 @@ class Slot(_Section):
     length: int
 
 
-class Template(_Section):
+class Template(Section):
     """The paper's slots. The mask follows the words after the text."""
 
     text: Slot
     context: Slot
     knowledge: Slot
+    # With `full`, the slots form one sequence as in the paper, and nothing can be reused.
+    attention: Literal["blocks", "full"] = "blocks"
+    # With `start` there is no mask, and a classification head reads the first token.
+    read: Literal["mask", "start"] = "mask"
 
 
-class LabelWords(_Section):
+class LabelWords(Section):
     ironic: tuple[str, ...] = Field(min_length=1)
     literal: tuple[str, ...] = Field(min_length=1)
 
 
-class Calibration(_Section):
+class Calibration(Section):
     """Platt scaling of the verbalizer's log-odds, for a feed that is `base_rate` ironic."""
 
     slope: float = 1.0
@@ -68,7 +76,7 @@ class Calibration(_Section):
     base_rate: float = 0.5
 
 
-class Adapter(_Section):
+class Adapter(Section):
     """One network: which of the base model's layers it keeps, and the files that adapt them."""
 
     layers: tuple[int, ...] = Field(min_length=1)
@@ -88,8 +96,8 @@ class Detector(Adapter):
     scores: dict[str, dict[str, float]] = {}
 
 
-class Manifest(_Section):
-    format_version: Literal[1] = 1
+class Manifest(Section):
+    format_version: Literal[1, 2] = 2
     language: str
     base: Base
     retrieval: Retrieval = Retrieval()

@@ -57,7 +57,8 @@ def _build(bundle: Bundle, role: Role, base_copy: Path | None, folder: Path) -> 
         for value in model.graph.input
         if value.name not in Packed._fields and not value.name.startswith("memory_")
     ]
-    compiled = compile_for_cpu(model, merged_weights(bundle, role, base, names))
+    weights = merged_weights(base, bundle.adapter(role).layers, bundle.tensors(role), names)
+    compiled = compile_for_cpu(model, weights)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         staged = Path(scratch) / "staged"
         staged.mkdir()

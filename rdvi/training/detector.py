@@ -1,145 +1,143 @@
-"""Training the prompt model on exactly what the serving pipeline would give it."""
+"""Training the prompt model by a preset: pre-training, teachers, slimming, and the detector itself.
+
+Each step is kept in a working folder, so a run resumes, and runs that share a step share its cost.
+"""
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
+import numpy as np
+import orjson
 import torch
+from safetensors.numpy import load_file, save_file
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
-from transformers import BertForMaskedLM
 
-from rdvi.models.blocks import pack
-from rdvi.models.bundle import Bundle
-from rdvi.models.manifest import Detector, LabelWords, digest
-from rdvi.models.network import Network
-from rdvi.models.tokens import Vocabulary
-from rdvi.models.weights import verified_base
-from rdvi.prompt import Prompt, Prompter, Question
-from rdvi.training.adapters import adapt, save_network
-from rdvi.training.languages import LanguagePreset
-from rdvi.training.loop import fit
+from rdvi.models.weights import Tensors
+from rdvi.prompt import Question
+from rdvi.training import loop
+from rdvi.training.examples import Drawn, Material, draw_epoch
+from rdvi.training.learner import Learner
+from rdvi.training.presets import Distillation, Preset, Recipe
+from rdvi.training.pretraining import pretrain
+from rdvi.training.slimming import choose_units
+from rdvi.training.steps import named, once
+from rdvi.training.variations import SIBLINGS, variations
 
-# Both go missing in use: a story arrives late, a wiki is down or switched off.
-_DROP_CONTEXT = 0.15
-_DROP_KNOWLEDGE = 0.3
-_ROWS_PER_CLASS = 2000
+# Units are chosen on a detector of full width, which gets this many steps first.
+_SCOUTING_STEPS = 300
+_WEIGHING_BATCHES = 64
+_PRETRAINING_RATE = 1e-4
 
 
 @dataclass(frozen=True)
-class DetectorRecipe:
-    layers: tuple[int, ...]
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    lora_rank: int
-    seed: int
+class Trainer:
+    material: Material
+    work: Path
 
+    def adapter(self, preset: Preset, seed: int) -> Tensors:
+        def make(result: Path, checkpoint: Path) -> None:
+            save_file(self.train(preset, seed, checkpoint).adapter(), result)
 
-class Example(NamedTuple):
-    """A row as the pipeline puts it, with its context and, retrieved afresh, without."""
+        return self._step("detector", make, preset, seed)
 
-    whole: Question
-    without_context: Question
-    ironic: bool
+    def train(self, preset: Preset, seed: int, checkpoint: Path) -> Learner:
+        start = self._pretrained(preset)
+        return self._fit(preset, start, self._batches(preset, seed), seed, checkpoint)
 
-
-class Drawn(NamedTuple):
-    question: Question
-    ironic: bool
-    weight: float
-
-
-def train_detector(
-    ranker: Bundle,
-    sets: Mapping[str, Sequence[Example]],
-    preset: LanguagePreset,
-    recipe: DetectorRecipe,
-    out: Path,
-) -> Detector:
-    """Write the detector's files to `out`, and return its part of the manifest."""
-    base = verified_base(ranker)
-    vocabulary = Vocabulary(base, ranker.manifest.base)
-    prompter = Prompter(preset.template, vocabulary)
-    chance = random.Random(recipe.seed)
-    drawn = [row for _ in range(recipe.epochs) for row in draw_epoch(sets, chance)]
-    size = recipe.batch_size
-    batches = [drawn[start : start + size] for start in range(0, len(drawn), size)]
-    torch.manual_seed(recipe.seed)
-    network = _untrained(base, vocabulary, preset.verbalizer, recipe)
-
-    def loss_of(batch: list[Drawn]) -> Tensor:
-        logits = _logits(network, [prompter.fill(row.question) for row in batch]).float()
-        ironic, literal = logits.tensor_split([len(preset.verbalizer.ironic)], dim=1)
-        return binary_cross_entropy_with_logits(
-            ironic.logsumexp(1) - literal.logsumexp(1),
-            logits.new_tensor([row.ironic for row in batch]),
-            weight=logits.new_tensor([row.weight for row in batch]),
+    def _fit(
+        self,
+        preset: Preset,
+        start: Tensors,
+        batches: Sequence[Sequence[Drawn]],
+        seed: int,
+        checkpoint: Path,
+    ) -> Learner:
+        torch.manual_seed(seed * 1_000_003)
+        learner = Learner.of(preset, start)
+        loop.fit(
+            learner.network,
+            batches,
+            _loss(learner, preset),
+            learning_rate=preset.recipe.learning_rate,
+            checkpoint=checkpoint,
+            averaging=preset.recipe.averaging,
         )
+        return learner
 
-    checkpoint = out / f"checkpoint-{digest(repr((recipe, preset, drawn)))}.pt"
-    fit(network, batches, loss_of, learning_rate=recipe.learning_rate, checkpoint=checkpoint)
-    detector = Detector(
-        layers=recipe.layers,
-        sha256=save_network(network, out),
-        training={
-            **asdict(recipe),
-            "layers": list(recipe.layers),
-            "rows": {name: len(rows) for name, rows in sets.items()},
-        },
-        template=preset.template,
-        verbalizer=preset.verbalizer,
-    )
-    checkpoint.unlink(missing_ok=True)
-    return detector
+    def _batches(self, preset: Preset, seed: int) -> list[Sequence[Drawn]]:
+        recipe, chance = preset.recipe, random.Random(seed)
+        if preset.distillation:
+            teacher, rows = teacher_of(preset, preset.distillation), preset.distillation.rows
+            seeds = range(preset.distillation.teachers)
+            odds = np.mean([self.teach(teacher, rows, each)["log_odds"] for each in seeds], axis=0)
+            families = loop.batched(list(map(Drawn, self.varied(rows), odds.tolist())), SIBLINGS)
+            epochs = [chance.sample(families, len(families)) for _ in range(recipe.epochs)]
+            drawn = [row for epoch in epochs for family in epoch for row in family]
+        else:
+            sets = self.material.sets
+            drawn = [row for _ in range(recipe.epochs) for row in draw_epoch(sets, recipe, chance)]
+        return loop.batched(drawn, recipe.batch_size)
+
+    def varied(self, rows: int) -> list[Question]:
+        def make(result: Path, _: Path) -> None:
+            result.write_bytes(orjson.dumps(variations(self.material, rows), default=list))
+
+        kept = once(self.work / f"{named('variations', self.material.digest, rows)}.json", make)
+        return [Question(a, b, tuple(c)) for a, b, c in orjson.loads(kept.read_bytes())]
+
+    def teach(self, teacher: Preset, rows: int, seed: int) -> Tensors:
+        """Only a teacher's answers are kept, not its weights."""
+
+        def make(result: Path, checkpoint: Path) -> None:
+            answers = self.train(teacher, seed, checkpoint).answer(self.varied(rows))
+            save_file({"log_odds": answers.log_odds.astype(np.float16)}, result)
+
+        return self._step("teacher", make, teacher, rows, seed)
+
+    def _pretrained(self, preset: Preset) -> Tensors:
+        recipe, kept = preset.recipe, self._slimmed(preset)
+        if not recipe.pretraining_epochs:
+            return kept
+
+        def make(result: Path, checkpoint: Path) -> None:
+            torch.manual_seed(0)
+            learner = Learner.of(preset, kept)
+            rate = _PRETRAINING_RATE * (10 if recipe.lora_rank else 1)
+            pretrain(learner, self.material.comments, recipe.pretraining_epochs, rate, checkpoint)
+            save_file(
+                {n: t for n, t in learner.adapter().items() if "head.output" not in n}, result
+            )
+
+        shape = recipe.model_dump(include={"layers", "lora_rank", "pretraining_epochs"})
+        units = {name: indices.tolist() for name, indices in kept.items()}
+        return self._step("pretrained", make, preset.base_model({}), shape, units)
+
+    def _slimmed(self, preset: Preset) -> Tensors:
+        recipe = preset.recipe
+        if not recipe.heads and not recipe.neurons:
+            return {}
+        shape = recipe.model_dump(include={"layers", "heads", "neurons", "batch_size"})
+        scout = preset.model_copy(update={"recipe": Recipe(**shape, learning_rate=1e-3)})
+
+        def make(result: Path, checkpoint: Path) -> None:
+            batches = self._batches(scout, 0)
+            learner = self._fit(scout, {}, batches[:_SCOUTING_STEPS], 0, checkpoint)
+            weighed = batches[-_WEIGHING_BATCHES:]
+            save_file(choose_units(learner.network, recipe, weighed, _loss(learner, scout)), result)
+
+        return self._step("units", make, scout)
+
+    def _step(self, kind: str, make: Callable[[Path, Path], None], *inputs: object) -> Tensors:
+        name = named(kind, self.material.digest, *inputs)
+        return load_file(once(self.work / f"{name}.safetensors", make))
 
 
-def draw_epoch(sets: Mapping[str, Sequence[Example]], chance: random.Random) -> list[Drawn]:
-    """Within each set both classes weigh the same, so a row's source says nothing of its label.
-
-    A very large class is sampled anew for each epoch, which costs less than weighting it down.
-    """
-    drawn = [row for rows in sets.values() for row in _draw_set(rows, chance)]
-    chance.shuffle(drawn)
-    return drawn
+def teacher_of(preset: Preset, distillation: Distillation) -> Preset:
+    plain = preset.model_copy(update={"recipe": Recipe(), "distillation": None})
+    return plain.changed(distillation.teacher)
 
 
-def _draw_set(rows: Sequence[Example], chance: random.Random) -> Iterator[Drawn]:
-    classes = [[row for row in rows if row.ironic == ironic] for ironic in (False, True)]
-    samples = [chance.sample(each, min(len(each), _ROWS_PER_CLASS)) for each in classes]
-    for sample in samples:
-        weight = sum(map(len, samples)) / (2 * len(sample))
-        for row in sample:
-            question = row.without_context if chance.random() < _DROP_CONTEXT else row.whole
-            if chance.random() < _DROP_KNOWLEDGE:
-                question = question._replace(knowledge=())
-            yield Drawn(question, row.ironic, weight)
-
-
-def _untrained(
-    base: Path, vocabulary: Vocabulary, words: LabelWords, recipe: DetectorRecipe
-) -> Network:
-    """The head starts as BERT's own masked-word head, cut down to the label words."""
-    pretrained = BertForMaskedLM.from_pretrained(base)
-    adapt(pretrained.bert, recipe.layers, recipe.lora_rank)
-    ids = [vocabulary.word_id(word) for word in (*words.ironic, *words.literal)]
-    network = Network("detector", pretrained.bert, len(ids))
-    predictions = pretrained.cls.predictions
-    output = {
-        "output.weight": predictions.decoder.weight[ids],
-        "output.bias": torch.zeros(len(ids)),
-    }
-    network.head.load_state_dict(predictions.transform.state_dict() | output)
-    return network
-
-
-def _logits(network: Network, prompts: Sequence[Prompt]) -> Tensor:
-    """The two passes of serving, with gradients flowing back through the first."""
-    background = [block for prompt in prompts for block in prompt.background]
-    memory = network.run(pack(background))[1] if background else None
-    ends = list(accumulate(sum(len(block.ids) for block in each.background) for each in prompts))
-    rows = [range(start, end) for start, end in pairwise([0, *ends])]
-    return network.run(pack([prompt.text for prompt in prompts], rows), memory)[0]
+def _loss(learner: Learner, preset: Preset) -> Callable[[Sequence[Drawn]], Tensor]:
+    return learner.teacher_loss if preset.distillation else learner.label_loss

@@ -2,7 +2,7 @@
 
 import heapq
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -15,14 +15,15 @@ from torch.nn.utils.rnn import pad_sequence
 from rdvi.errors import SetupError
 from rdvi.models.blocks import Block
 from rdvi.models.bundle import Bundle, checksums
-from rdvi.models.manifest import Base, Manifest, Ranker, digest
+from rdvi.models.manifest import Manifest, Ranker, digest
 from rdvi.models.network import Network
 from rdvi.models.tokens import Vocabulary
 from rdvi.models.weights import BASE_FILES, fetch_base
 from rdvi.segments import sentences
-from rdvi.training.adapters import adapt, save_network
-from rdvi.training.languages import LanguagePreset
-from rdvi.training.loop import fit
+from rdvi.training.adapters import adapter_of, add_lora, check_layers
+from rdvi.training.export import save_network
+from rdvi.training.loop import batched, fit
+from rdvi.training.presets import Preset
 
 _MAX_TOKENS = 64
 _MIN_SENTENCE_CHARS = 10
@@ -40,32 +41,28 @@ class RankerRecipe:
     seed: int
 
 
-def train_ranker(
-    pages: Iterable[str], preset: LanguagePreset, recipe: RankerRecipe, out: Path
-) -> Bundle:
+def train_ranker(pages: Iterable[str], preset: Preset, recipe: RankerRecipe, out: Path) -> Bundle:
     """Write a bundle that holds a ranker, trained for one pass over a sample of sentences."""
     folder = fetch_base(preset.base)
-    base = Base(
-        name=preset.base,
-        sha256=checksums(folder, BASE_FILES),
-        lowercase=preset.lowercase,
-        replacements=preset.replacements,
-    )
+    base = preset.base_model(checksums(folder, BASE_FILES))
+    check_layers(folder, recipe.layers)
     vocabulary = Vocabulary(folder, base)
     chance = random.Random(recipe.seed)
-    sample = _sample(pages, recipe.sentences, chance)
+    sample = sample_sentences(pages, recipe.sentences, chance)
     if len(sample) < 2:
         raise SetupError("The pages hold too few sentences to train on.")
     # Batches of one length need no padding, and length is no clue to a sentence's pair.
-    blocks = sorted((vocabulary.sentence(text, _MAX_TOKENS) for text in sample), key=_length)
-    size = recipe.batch_size
-    batches = [blocks[start : start + size] for start in range(0, len(blocks), size)]
+    blocks = sorted(vocabulary.sentences(sample, _MAX_TOKENS), key=_length)
+    batches = batched(blocks, recipe.batch_size)
     chance.shuffle(batches)
 
     torch.manual_seed(recipe.seed)
     encoder = modules.Transformer(str(folder))
-    adapt(encoder.auto_model, recipe.layers, _LORA_RANK)
-    network = Network("ranker", encoder.auto_model, _DIMENSIONS)
+    bert = encoder.auto_model
+    bert.encoder.layer = torch.nn.ModuleList(bert.encoder.layer[index] for index in recipe.layers)
+    bert.config.num_hidden_layers, bert.pooler = len(recipe.layers), None
+    add_lora(bert, _LORA_RANK)
+    network = Network("ranker", bert, _DIMENSIONS)
     # Linear, so the served network can project each token and take the mean afterwards.
     projection = modules.Dense(network.width, _DIMENSIONS, activation_function=torch.nn.Identity())
     projection.add_module("linear", network.head.get_submodule("output"))
@@ -73,7 +70,7 @@ def train_ranker(
     model = SentenceTransformer(modules=[encoder, modules.Pooling(network.width), projection])
     contrast = losses.MultipleNegativesRankingLoss(model, scale=1 / _TEMPERATURE)
 
-    def loss_of(batch: list[Block]) -> Tensor:
+    def loss_of(batch: Sequence[Block]) -> Tensor:
         ids = pad_sequence([torch.tensor(block.ids) for block in batch], batch_first=True)
         real = torch.arange(ids.shape[1]) < torch.tensor(list(map(_length, batch)))[:, None]
         view = {"input_ids": ids.to(model.device), "attention_mask": real.long().to(model.device)}
@@ -84,15 +81,14 @@ def train_ranker(
     fit(model, batches, loss_of, learning_rate=recipe.learning_rate, checkpoint=checkpoint)
     ranker = Ranker(
         layers=recipe.layers,
-        sha256=save_network(network, out),
+        sha256=save_network("ranker", folder, recipe.layers, adapter_of(network), out),
         training={**asdict(recipe), "layers": list(recipe.layers), "sentences": len(sample)},
         max_tokens=_MAX_TOKENS,
     )
     manifest = Manifest(
         language=preset.language, base=base, retrieval=preset.retrieval, ranker=ranker
     )
-    bundle = Bundle(out, manifest)
-    bundle.save()
+    bundle = Bundle(out, manifest).save()
     checkpoint.unlink(missing_ok=True)
     return bundle
 
@@ -101,7 +97,7 @@ def _length(block: Block) -> int:
     return len(block.ids)
 
 
-def _sample(pages: Iterable[str], count: int, chance: random.Random) -> list[str]:
+def sample_sentences(pages: Iterable[str], count: int, chance: random.Random) -> list[str]:
     """Distinct sentences, drawn evenly from a dump of any size in bounded memory."""
     found = (
         page[start:end]

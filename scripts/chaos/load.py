@@ -26,8 +26,8 @@ class Load:
         self.sent = 0
         self._rate = rate
         self._chance = random.Random(seed)
-        self._texts = example_values("comments.jsonl", "text")
-        self._titles = example_values("news.jsonl", "title")
+        self._texts = example_values("comments", "text")
+        self._titles = example_values("news", "title")
         self._ids = count()
         self._stories = 0
         self._plain = [

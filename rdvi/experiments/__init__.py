@@ -1,0 +1,1 @@
+"""The experiments of the paper: trials over seeds, an LLM to compare with, and a report."""
