@@ -45,7 +45,7 @@ class _Recorder(LocalModels):
         self.texts: list[str] = []
         self.questions: list[Question] = []
 
-    async def encode(self, language: str, texts: Sequence[str]) -> Vectors:
+    async def encode(self, language: str, texts: Sequence[str], ranker: str = "") -> Vectors:
         self.texts += texts
         return await super().encode(language, texts)
 

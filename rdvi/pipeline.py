@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple, Self
 
+from rdvi import meters
 from rdvi.errors import (
     Reason,
     RejectedError,
@@ -99,13 +100,17 @@ class Pipeline:
 
     async def label(self, jobs: Sequence[Job]) -> list[Label | RejectedError]:
         """A result for each job, in order. An `UnavailableError` means: try the batch again."""
+        if not jobs:
+            return []
+        meters.BATCH_SIZE.observe(len(jobs))
         results: dict[int, Label | RejectedError] = {}
         by_language = defaultdict(list)
-        for index, job in enumerate(jobs):
-            try:
-                by_language[language_of(job, self._languages)].append(index)
-            except RejectedError as rejection:
-                results[index] = rejection
+        with meters.timed("language"):
+            for index, job in enumerate(jobs):
+                try:
+                    by_language[language_of(job, self._languages)].append(index)
+                except RejectedError as rejection:
+                    results[index] = rejection
         for language, indices in by_language.items():
             labels = await self._isolate_failures(language, [jobs[index] for index in indices])
             results.update(zip(indices, labels, strict=True))
@@ -161,7 +166,8 @@ class Pipeline:
     async def _attempt(self, language: str, jobs: Sequence[Job]) -> list[Label] | Exception:
         try:
             asked = await self.ask(language, jobs)
-            verdicts = await self._models.detect(language, [question for question, _ in asked])
+            with meters.timed("detector"):
+                verdicts = await self._models.detect(language, [question for question, _ in asked])
             return [
                 _label(job, language, knowledge, verdict)
                 for job, (_, knowledge), verdict in zip(jobs, asked, verdicts, strict=True)
@@ -191,8 +197,8 @@ def _label(job: Job, language: str, knowledge: Knowledge, verdict: Verdict) -> L
         model=verdict.model,
         entities=knowledge.entities,
         evidence=[
-            evidence.model_copy(update={"text": evidence.text[:chars]})
-            for evidence, chars in zip(knowledge.evidence, verdict.knowledge_chars, strict=True)
+            each if chars == len(each.text) else each.model_copy(update={"text": each.text[:chars]})
+            for each, chars in zip(knowledge.evidence, verdict.knowledge_chars, strict=True)
         ],
         degraded=[kind for kind, applies in degraded.items() if applies],
         created_at=comment.created_at or job.recorded_at,

@@ -4,29 +4,26 @@ import asyncio
 import threading
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
-from rdvi import bm25
+from rdvi import bm25, meters
 from rdvi.entities import is_place
-from rdvi.errors import UnavailableError
 from rdvi.events import Evidence
 from rdvi.models.answers import Models
 from rdvi.models.manifest import Retrieval
-from rdvi.segments import Span, segment, sentences
+from rdvi.segments import Span, anchors, postings, segment, sentences
 from rdvi.wiki.pages import Page
-from rdvi.words import terms, words
 
 Vector = NDArray[np.float16]
 
 _SHORTLIST = 8
 # The BM25 score that counts as much as a cosine of 1.
 _BM25_SCALE = 8
-# A shorter "sentence" is a heading or a caption.
-_MIN_ANCHOR_CHARS = 10
 _LONG_PAGE_SENTENCES = 20
 _INDEXED_CHARS = 2_000_000
 _CACHED_VECTORS = 50_000
@@ -48,11 +45,14 @@ class _Sentences:
     def __init__(self, page: Page) -> None:
         self.page = page
         self.spans = page.encoded.spans if page.encoded else sentences(page.text)
-        every = range(len(self.spans))
-        long_enough = [index for index in every if len(self.text(index)) >= _MIN_ANCHOR_CHARS]
-        self.anchors = list(every) if page.own else long_enough
-        self.is_place = not page.own and is_place(page.title, page.text)
-        self.index = bm25.Index([terms(words(self.text(anchor))) for anchor in self.anchors])
+        self.anchors = list(range(len(self.spans))) if page.own else anchors(self.spans)
+        self._starts = [self.spans[anchor][0] for anchor in self.anchors]
+        stored = page.encoded.postings if page.encoded else None
+        self.index = bm25.Index(stored or postings(page.text, self.spans, self.anchors))
+
+    @cached_property
+    def is_place(self) -> bool:
+        return not self.page.own and is_place(self.page.title, self.page.text)
 
     def text(self, index: int) -> str:
         start, end = self.spans[index]
@@ -61,12 +61,10 @@ class _Sentences:
     def segment(self, anchor: int, settings: Retrieval) -> Span:
         return segment(self.spans, anchor, window=settings.window, max_chars=settings.max_chars)
 
-    def coverage(self, rarities: Mapping[str, float], anchor: int, settings: Retrieval) -> float:
-        start, stop = (
-            bisect_left(self.anchors, edge, key=lambda index: self.spans[index][0])
-            for edge in self.segment(anchor, settings)
-        )
-        return self.index.coverage(rarities, start, stop)
+    def anchors_around(self, anchor: int, settings: Retrieval) -> tuple[int, int]:
+        """The run of indexed sentences in an anchor's segment."""
+        start, end = self.segment(anchor, settings)
+        return bisect_left(self._starts, start), bisect_left(self._starts, end)
 
     def stored(self, ranker: str) -> NDArray[np.float16] | None:
         encoded = self.page.encoded
@@ -93,16 +91,19 @@ class Ranking:
     async def top_segments(
         self, language: str, queries: Sequence[Query], settings: Retrieval
     ) -> list[list[Evidence]]:
-        shortlists = await asyncio.to_thread(
-            lambda: [self._shortlist(query, settings) for query in queries]
-        )
+        with meters.timed("shortlist"):
+            shortlists = await asyncio.to_thread(
+                lambda: [self._shortlist(query, settings) for query in queries]
+            )
         asked = [index for index, shortlist in enumerate(shortlists) if shortlist]
         scores = {
             index: np.array([each.bm25 for each in shortlists[index]]) / _BM25_SCALE
             for index in asked
         }
         if asked and settings.ranking != "bm25":
-            cosines = await self._cosines(language, [(queries[i], shortlists[i]) for i in asked])
+            with meters.timed("ranker"):
+                pairs = [(queries[index], shortlists[index]) for index in asked]
+                cosines = await self._cosines(language, pairs)
             for index, cosine in zip(asked, cosines, strict=True):
                 alike = (cosine >= settings.min_similarity) | [c.certain for c in shortlists[index]]
                 lexical = scores[index] if settings.ranking == "combined" else 0
@@ -116,25 +117,15 @@ class Ranking:
         """The best sentences on topic. Ties go to the opening ones, which say what a subject is."""
         # SimCSE alone is the paper's method, and reads every sentence.
         limit = None if settings.ranking == "simcse" else _SHORTLIST * settings.top_k
-        pages = list(map(self._sentences, query.pages))
-        rarities = bm25.rarities(query.keywords, [page.index for page in pages])
-        candidates = []
-        for page, names in zip(pages, query.pages.values(), strict=True):
-            telling = query.nouns - names
-            topics = {term: rarity for term, rarity in rarities.items() if term in telling}
-            # A short page offers few matches by chance, unless a search chose it for them.
-            share = min(1, (1 + page.index.size / _LONG_PAGE_SENTENCES) / 2) if names else 1
-            on_topic = page.index.scores(topics) >= share * query.min_overlap
-            # Who or what a name stands for is on topic. A place is mostly where things happen.
-            certain = np.full(len(on_topic), query.min_overlap == 0)
-            certain[:1] |= bool(names) and not page.is_place
-            if len(eligible := np.flatnonzero(on_topic | certain)):
-                scores = page.index.scores(rarities)
-                best = eligible[np.argsort(-scores[eligible], kind="stable")[:limit]].tolist()
-                best += [0] * bool(certain[0] and 0 not in best)
-                candidates += [
-                    _Candidate(page, page.anchors[at], scores[at], certain[at]) for at in best
-                ]
+        matches = {
+            page: page.index.matches(query.keywords) for page in map(self._sentences, query.pages)
+        }
+        rarities = bm25.rarities(list(matches.values()))
+        candidates = [
+            candidate
+            for (page, found), names in zip(matches.items(), query.pages.values(), strict=True)
+            for candidate in _on_topic(page, found, names, query, rarities, limit)
+        ]
         # The opening sentences stay, in case SimCSE turns all the others down.
         candidates.sort(key=lambda each: -each.bm25)
         kept = [
@@ -146,8 +137,13 @@ class Ranking:
             return kept
         # The model reads the whole segment, so the terms around an anchor count too.
         return [
-            each._replace(bm25=each.bm25 + each.owner.coverage(rarities, each.anchor, settings))
-            for each in kept
+            _Candidate(
+                owner,
+                anchor,
+                score + matches[owner].coverage(rarities, *owner.anchors_around(anchor, settings)),
+                certain,
+            )
+            for owner, anchor, score, certain in kept
         ]
 
     async def _cosines(
@@ -187,13 +183,43 @@ class Ranking:
         found = {
             text: self._vectors[ranker, text] for text in texts if (ranker, text) in self._vectors
         }
+        meters.LOOKUPS["vectors"].inc(len(texts))
         if missing := sorted(texts - found.keys()):
-            fresh = await self._models.encode(language, missing)
-            if fresh.ranker != ranker:
-                raise UnavailableError("the ranker was replaced in the middle of a batch")
+            meters.MISSES["vectors"].inc(len(missing))
+            fresh = await self._models.encode(language, missing, ranker)
             for text, vector in zip(missing, fresh.rows, strict=True):
                 found[text] = self._vectors[ranker, text] = vector.copy()
         return found
+
+
+def _on_topic(
+    page: _Sentences,
+    matches: bm25.Matches,
+    names: frozenset[str],
+    query: Query,
+    rarities: bm25.Rarities,
+    limit: int | None,
+) -> list[_Candidate]:
+    topics = {t: rarities[t] for t in matches.holders if t in query.nouns and t not in names}
+    # A short page offers few matches by chance, unless a search chose it for them.
+    share = min(1, (1 + page.index.size / _LONG_PAGE_SENTENCES) / 2) if names else 1
+    needed = share * query.min_overlap
+    # Who or what a name stands for is on topic. A place is mostly where things happen.
+    opening = bool(page.anchors) and (not needed or (bool(names) and not page.is_place))
+    eligible = [0] * opening
+    # Most pages have too few of the nouns for any sentence to reach it.
+    if bm25.MAX_WEIGHT * sum(topics.values()) >= needed:
+        reaching = np.flatnonzero(matches.scores(topics) >= needed).tolist()
+        eligible = list(dict.fromkeys(eligible + reaching))
+    if not eligible:
+        return []
+    scores = dict(zip(eligible, matches.scores(rarities)[eligible].tolist(), strict=True))
+    best = sorted(eligible, key=scores.__getitem__, reverse=True)[:limit]
+    best += [0] * (opening and 0 not in best)
+    return [
+        _Candidate(page, page.anchors[at], scores[at], not needed or (opening and at == 0))
+        for at in best
+    ]
 
 
 def _best(

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
+from rdvi import meters
 from rdvi.events import Evidence
 from rdvi.linking import Linked, Linker, Subject
 from rdvi.models.answers import Models
@@ -35,7 +36,8 @@ class Retriever:
     ) -> list[Knowledge]:
         if not self._has_sources or not settings.top_k:
             return [Knowledge([], [], wiki_unavailable=False) for _ in subjects]
-        linked = await self.linker.link(language, subjects)
+        with meters.timed("entities"):
+            linked = await self.linker.link(language, subjects)
         if settings.names_from != "both":
             wanted = settings.names_from == "comment"
             linked = [
@@ -44,7 +46,8 @@ class Retriever:
             ]
         texts = [f"{subject.text}\n{subject.context}" for subject in subjects]
         nameless = {text for text, each in zip(texts, linked, strict=True) if not each.entities}
-        hits, failed = await self.linker.search(language, nameless)
+        with meters.timed("search"):
+            hits, failed = await self.linker.search(language, nameless)
         queries = await asyncio.to_thread(
             lambda: [
                 _query(subject, each, hits.get(text, ()), settings)

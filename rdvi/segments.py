@@ -3,10 +3,15 @@
 import re
 from collections.abc import Sequence
 
+from rdvi.bm25 import Postings
+from rdvi.words import terms, words
+
 Span = tuple[int, int]
 
 # Lists and tables arrive as text without stops. They are cut so that each piece can be read whole.
 MAX_SENTENCE_CHARS = 400
+# A shorter "sentence" is a heading or a caption.
+_MIN_ANCHOR_CHARS = 10
 
 _CLOSERS = "”’」』）》】\"')\\]"
 _ABBREVIATIONS = ("Mr", "Mrs", "Ms", "Dr", "Prof", "St", "Jr", "Sr", "Gen", "Inc", "Co", "No", "vs")
@@ -25,6 +30,15 @@ _SENTENCE = re.compile(
 def sentences(text: str) -> list[Span]:
     """Cut text at stops and line ends. A closing quote stays with its sentence."""
     return [match.span() for match in _SENTENCE.finditer(text)]
+
+
+def anchors(spans: Sequence[Span]) -> list[int]:
+    """Which sentences can be the middle of a segment."""
+    return [index for index, (start, end) in enumerate(spans) if end - start >= _MIN_ANCHOR_CHARS]
+
+
+def postings(text: str, spans: Sequence[Span], indexed: Sequence[int]) -> Postings:
+    return Postings.of([terms(words(text[slice(*spans[index])])) for index in indexed])
 
 
 def segment(spans: Sequence[Span], anchor: int, *, window: int, max_chars: int) -> Span:

@@ -4,7 +4,7 @@ import re
 import threading
 import unicodedata
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 
 import opencc
 import rjieba
@@ -13,7 +13,8 @@ from Stemmer import Stemmer
 HAN = re.compile("[\u3400-\u9fff]")
 
 _WORD = re.compile(r"[^\W_]+")
-_stemmer, _stemming = Stemmer("english"), threading.Lock()
+# Its own cache is slower than having none.
+_stemmer, _stemming = Stemmer("english", 0), threading.Lock()
 
 
 @cache
@@ -46,5 +47,10 @@ def words(text: str) -> list[str]:
 
 def terms(folded: Iterable[str]) -> list[str]:
     """Words as indexes hold them, so that `tariff` finds `tariffs`."""
+    return [_stem(word) if word.isascii() else word for word in folded]
+
+
+@lru_cache(maxsize=32768)
+def _stem(word: str) -> str:
     with _stemming:
-        return [_stemmer.stemWord(word) if word.isascii() else word for word in folded]
+        return str(_stemmer.stemWord(word))

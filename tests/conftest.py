@@ -77,9 +77,8 @@ def tiny_bundle(tmp_path_factory):
         patch.setenv("RDVI_CACHE", str(folder / "cache"))
         tiny.rdvi(f"train ranker {tiny.NOTES} --out ranker --preset tiny.json --batch-size 4")
         tiny.rdvi(f"wiki import {tiny.NOTES} --lang zh --store wiki.db --model ranker")
-        tiny.rdvi(
-            "train detector --data data --wiki wiki.db --ranker ranker --preset tiny.json --out both"
-        )
+        sources = "--data data --wiki wiki.db --ranker ranker"
+        tiny.rdvi(f"train detector {sources} --preset tiny.json --out both")
     return folder
 
 

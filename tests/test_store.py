@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import json
+import random
 import sqlite3
 from contextlib import closing
 from itertools import count
@@ -127,3 +128,22 @@ def test_a_store_from_a_later_release_is_refused(build, tmp_path):
         db.execute("PRAGMA user_version = 99")
     with pytest.raises(SetupError, match="upgrade RDVI"):
         Store(tmp_path / "wiki.db")
+
+
+async def test_search_ranks_as_fts5_does(build, tmp_path):
+    chance = random.Random(0)
+    vocabulary = [f"{a}{b}{a}x" for a in "bdfgk" for b in "aiou"]
+
+    def text(most):
+        return " ".join(chance.choices(vocabulary, k=chance.randint(1, most)))
+
+    pages = [{"title": f"{text(1)} {number}", "text": text(12)} for number in range(200)]
+    store, queries = build(lines(pages), seconds=0), [text(5) for _ in range(50)]
+    with closing(sqlite3.connect(tmp_path / "wiki.db")) as db:
+        for query, found in (await store.search("zh", queries)).items():
+            expected = db.execute(
+                """SELECT pages.title FROM search JOIN pages ON id = search.rowid
+                WHERE search MATCH ? ORDER BY round(bm25(search, 4, 1), 9), id LIMIT 2""",
+                [" OR ".join(set(query.split()))],
+            )
+            assert [(page.title,) for page in found] == expected.fetchall()

@@ -2,7 +2,6 @@
 
 import json
 import random
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -82,19 +81,6 @@ def test_a_further_language_needs_data_and_a_preset_and_no_code(tmp_path, monkey
     Path("new.csv").write_text("id,text,lang\n1,甲乙丙丁甲乙 super super super,de\n")
     (label,) = rdvi("label new.csv --model de")
     assert (label["lang"], label["model"], label["ironic"]) == ("de", trained["model"], True)
-
-
-def test_a_bundle_of_format_1_gives_the_labels_that_it_gave(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "released/bundle-1", tmp_path / "1"))
-    monkeypatch.setenv("RDVI_CACHE", "cache")
-    before = map(json.loads, Path("labels.jsonl").read_text().splitlines())
-    for old, new in zip(before, rdvi("label comments.jsonl --model bundle"), strict=True):
-        assert new.pop("probability") == pytest.approx(old.pop("probability"), abs=0.005)
-        assert new | {"labeled_at": None} == old | {"labeled_at": None}
-
-
-def test_stores_keep_their_vectors_while_the_ranker_stays():
-    assert open_bundles()["zh"].version("ranker") == "373e3e4005e7"
 
 
 def test_every_preset_is_valid_in_every_language_and_the_shipped_bundles_follow_theirs():

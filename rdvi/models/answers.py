@@ -25,7 +25,8 @@ class Verdict(NamedTuple):
 
 
 class Models(Protocol):
-    async def encode(self, language: str, texts: Sequence[str]) -> Vectors: ...
+    async def encode(self, language: str, texts: Sequence[str], ranker: str = "") -> Vectors:
+        """Where replicas differ, the answer is from the version `ranker`, if that is given."""
 
     async def detect(self, language: str, questions: Sequence[Question]) -> list[Verdict]: ...
 

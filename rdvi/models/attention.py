@@ -5,7 +5,7 @@ The layout is worked out on the host, so the device never has to report a length
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
@@ -18,6 +18,11 @@ from rdvi.models.blocks import Indices, Packed
 
 # Keys and values of earlier blocks: two planes for each layer, with a row for each token.
 Memory = Tensor | Sequence[Tensor]
+# How many blocks, and the length to which they are padded.
+Shape = tuple[int, int]
+
+# A CPU pays for padding, and a GPU for each call.
+_PADDED_TOGETHER_ON_A_CPU = 4
 
 
 def to_device(arrays: Sequence[Indices], device: torch.device) -> list[Tensor]:
@@ -35,7 +40,7 @@ def _has_flash_attention(device: torch.device) -> bool:
 
 
 class PackedAttention:
-    """One fused call for all blocks. Only a device without FlashAttention pads them for it."""
+    """One fused call for all blocks. Only a device without FlashAttention pads them."""
 
     def __init__(
         self, packed: Packed, memory: Memory | None, heads: int, device: torch.device
@@ -52,9 +57,15 @@ class PackedAttention:
             layout = [packed.bounds, packed.read_bounds, key_bounds]
             self._longest = [int(np.diff(bounds).max()) for bounds in layout]
         else:
-            own, is_own = _padded(packed.bounds)
-            slots, visible = _padded(key_bounds)
-            order, layout = order[slots], [own, np.flatnonzero(is_own), visible.astype(np.int64)]
+            size = _PADDED_TOGETHER_ON_A_CPU if device.type == "cpu" else len(blocks)
+            by_cost = np.argsort(np.diff(packed.bounds) * np.diff(key_bounds), kind="stable")
+            groups = np.split(by_cost, range(size, len(blocks), size))
+            own, is_own, own_shapes = _padded(packed.bounds, groups)
+            slots, visible, self._key_shapes = _padded(key_bounds, groups)
+            self._query_shapes = own_shapes, [(len(group), 1) for group in groups]
+            unpad = np.flatnonzero(is_own)[np.argsort(own[is_own])]
+            order = order[slots]
+            layout = [own, by_cost, unpad, np.argsort(by_cost), visible.astype(np.int64)]
         self._rows, self._order, *rest = to_device([packed.memory_rows, order, *layout], device)
         self._layout = [each.int() for each in rest] if self._flash else rest
 
@@ -63,51 +74,59 @@ class PackedAttention:
     ) -> Tensor:
         keys, values = self._seen(keys, 2 * layer), self._seen(values, 2 * layer + 1)
         attend = self._unpadded if self._flash else self._with_padding
-        return attend(queries, keys, values, only_reads)
+        queries, keys, values = (x.unflatten(1, (self._heads, -1)) for x in (queries, keys, values))
+        return attend(queries, keys, values, only_reads).flatten(1)
 
     def _seen(self, fresh: Tensor, plane: int) -> Tensor:
-        if self._memory is not None:
-            remembered = self._memory[plane].index_select(0, self._rows)
-            fresh = torch.cat([remembered.to(fresh.dtype), fresh])
-        return fresh if self._flash and self._memory is None else _take(fresh, self._order)
+        if self._memory is None:
+            return fresh if self._flash else fresh.index_select(0, self._order)
+        remembered = self._memory[plane].index_select(0, self._rows)
+        return torch.cat([remembered.to(fresh.dtype), fresh]).index_select(0, self._order)
 
     def _unpadded(self, queries: Tensor, keys: Tensor, values: Tensor, only_reads: bool) -> Tensor:
-        attended: Any = varlen_attn(
-            self._by_head(queries),
-            self._by_head(keys),
-            self._by_head(values),
-            self._layout[only_reads],
-            self._layout[2],
-            self._longest[only_reads],
-            self._longest[2],
-        )
-        flat: Tensor = attended.flatten(1)
-        return flat
+        bounds = self._layout[only_reads], self._layout[2]
+        longest = self._longest[only_reads], self._longest[2]
+        return cast("Tensor", varlen_attn(queries, keys, values, *bounds, *longest))
 
     def _with_padding(
         self, queries: Tensor, keys: Tensor, values: Tensor, only_reads: bool
     ) -> Tensor:
-        own, unpad, visible = self._layout
-        attended = scaled_dot_product_attention(
-            self._by_head(queries[:, None] if only_reads else _take(queries, own)).transpose(1, 2),
-            self._by_head(keys).transpose(1, 2),
-            self._by_head(values).transpose(1, 2),
-            attn_mask=visible.bool()[:, None, None, :],
+        pad, unpad, visible = (
+            self._layout[only_reads],
+            self._layout[2 + only_reads],
+            self._layout[4],
         )
-        attended = attended.transpose(1, 2).reshape(-1, queries.shape[-1])
-        return attended if only_reads else attended.index_select(0, unpad)
+        # A CPU's kernel is twice as slow in bfloat16, most of all for gradients.
+        dtype = torch.float32 if queries.is_cpu else queries.dtype
+        groups = zip(
+            _grouped(queries.index_select(0, pad).to(dtype), self._query_shapes[only_reads]),
+            _grouped(keys.to(dtype), self._key_shapes),
+            _grouped(values.to(dtype), self._key_shapes),
+            _grouped(visible.bool()[:, None], self._key_shapes),
+            strict=True,
+        )
+        with torch.autocast("cpu", enabled=False):
+            attended = [
+                scaled_dot_product_attention(q, k, v, seen[:, :, None])
+                .transpose(1, 2)
+                .flatten(0, 1)
+                for q, k, v, seen in groups
+            ]
+        return torch.cat(attended).to(queries.dtype).index_select(0, unpad)
 
-    def _by_head(self, rows: Tensor) -> Tensor:
-        return rows.reshape(*rows.shape[:-1], self._heads, -1)
+
+def _grouped(rows: Tensor, shapes: Sequence[Shape]) -> list[Tensor]:
+    """For each group: blocks, heads, tokens, and whatever else the rows have."""
+    parts = rows.split([blocks * length for blocks, length in shapes])
+    return [part.unflatten(0, s).transpose(1, 2) for part, s in zip(parts, shapes, strict=True)]
 
 
-def _take(rows: Tensor, indices: Tensor) -> Tensor:
-    """`rows[indices]`, whose gradient is several times slower to compute."""
-    return rows.index_select(0, indices.flatten()).reshape(*indices.shape, rows.shape[-1])
-
-
-def _padded(bounds: Indices) -> tuple[Indices, NDArray[np.bool_]]:
-    """One row of indices for each block, and which of them are real."""
-    indices = bounds[:-1, None] + np.arange(np.diff(bounds).max())
-    real = indices < bounds[1:, None]
-    return np.where(real, indices, 0), real
+def _padded(
+    bounds: Indices, groups: Sequence[Indices]
+) -> tuple[Indices, NDArray[np.bool_], list[Shape]]:
+    """Indices that give each group's blocks one length, which of them are real, and the shapes."""
+    shapes = [(len(group), int(np.diff(bounds)[group].max())) for group in groups]
+    rows = [bounds[g, None] + np.arange(n) for g, (_, n) in zip(groups, shapes, strict=True)]
+    real = [row < bounds[group + 1, None] for row, group in zip(rows, groups, strict=True)]
+    is_real = np.concatenate(real, axis=None)
+    return np.where(is_real, np.concatenate(rows, axis=None), 0), is_real, shapes

@@ -23,7 +23,7 @@ class LocalModels:
             lambda language: DetectorEngine(bundles[language], hardware)
         )
 
-    async def encode(self, language: str, texts: Sequence[str]) -> Vectors:
+    async def encode(self, language: str, texts: Sequence[str], ranker: str = "") -> Vectors:
         return await asyncio.to_thread(lambda: self.ranker(language).encode(texts))
 
     async def detect(self, language: str, questions: Sequence[Question]) -> list[Verdict]:

@@ -1,8 +1,9 @@
 """The engines on a Triton server, over asynchronous gRPC."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import grpc
@@ -22,6 +23,7 @@ _ROWS_PER_CALL = 128
 _CALLS_AT_ONCE = 4
 # Without a timeout, a call to a frozen server never ends.
 _CALL_SECONDS = 20
+_TRIES_FOR_A_RANKER = 8
 _CHANNEL = [
     # One connection for each address behind a name, as a headless Service gives.
     ("grpc.lb_policy_name", "round_robin"),
@@ -66,37 +68,30 @@ class TritonModels:
         self._client = InferenceServerClient(address, creds=credentials, channel_args=_CHANNEL)
         self._calls = asyncio.Semaphore(_CALLS_AT_ONCE)
 
-    async def encode(self, language: str, texts: Sequence[str]) -> Vectors:
-        reply = await self._infer("ranker", language, {"text": wire.strings(texts)})
-        ranker, *others = set(wire.texts(reply["ranker"]))
-        if others:
-            raise UnavailableError("Triton's replicas have different rankers")
+    async def encode(self, language: str, texts: Sequence[str], ranker: str = "") -> Vectors:
+        async def from_one_ranker(inputs: wire.Tensors) -> wire.Tensors:
+            """During a rollout replicas differ. The first to answer sets the version."""
+            nonlocal ranker
+            for _ in range(_TRIES_FOR_A_RANKER):
+                reply = await self._call("ranker", inputs)
+                version = reply["ranker"][0, 0].decode()
+                if version == (ranker := ranker or version):
+                    return reply
+            raise UnavailableError("Triton's ranker was replaced in the middle of a batch")
+
+        reply = await _in_parts(from_one_ranker, language, {"text": wire.strings(texts)})
         return Vectors(reply["vector"], ranker)
 
     async def detect(self, language: str, questions: Sequence[Question]) -> list[Verdict]:
         inputs = wire.from_questions(questions)
-        return wire.to_verdicts(await self._infer("detector", language, inputs))
+        return wire.to_verdicts(await _in_parts(partial(self._call, "detector"), language, inputs))
 
     async def aclose(self) -> None:
         await self._client.close()
 
-    async def _infer(self, model: str, language: str, inputs: wire.Tensors) -> wire.Tensors:
-        count = len(inputs["text"])
-        inputs = {**inputs, "lang": wire.strings([language] * count)}
-        calls = [
-            asyncio.create_task(self._call(model, inputs, slice(start, start + _ROWS_PER_CALL)))
-            for start in range(0, count, _ROWS_PER_CALL)
-        ]
-        try:
-            replies = await asyncio.gather(*calls)
-        finally:
-            for call in calls:
-                call.cancel()
-        return {name: np.concatenate([reply[name] for reply in replies]) for name in replies[0]}
-
-    async def _call(self, model: str, inputs: wire.Tensors, rows: slice) -> wire.Tensors:
+    async def _call(self, model: str, inputs: wire.Tensors) -> wire.Tensors:
         tensors = [
-            InferInput(name, tensor[rows].shape, "BYTES").set_data_from_numpy(tensor[rows])
+            InferInput(name, tensor.shape, "BYTES").set_data_from_numpy(tensor)
             for name, tensor in inputs.items()
         ]
         try:
@@ -108,3 +103,20 @@ class TritonModels:
                 raise InferenceError(error.message()) from None
             raise UnavailableError(f"Triton at {self._address}: {error}") from None
         return {out.name: result.as_numpy(out.name) for out in result.get_response().outputs}
+
+
+async def _in_parts(
+    call: Callable[[wire.Tensors], Awaitable[wire.Tensors]], language: str, inputs: wire.Tensors
+) -> wire.Tensors:
+    count = len(inputs["text"])
+    inputs = {**inputs, "lang": wire.strings([language] * count)}
+    calls = [
+        asyncio.ensure_future(call({n: t[at : at + _ROWS_PER_CALL] for n, t in inputs.items()}))
+        for at in range(0, count, _ROWS_PER_CALL)
+    ]
+    try:
+        replies = await asyncio.gather(*calls)
+    finally:
+        for each in calls:
+            each.cancel()
+    return {name: np.concatenate([reply[name] for reply in replies]) for name in replies[0]}

@@ -49,6 +49,13 @@ def _is_name() -> dict[str, bool]:
     return {line[1:]: line[0] == "+" for line in lines if line[0] != "#"}
 
 
+@cache
+def _openings() -> frozenset[str]:
+    """What the dictionary's longer names begin with."""
+    names = (word for word, is_name in _is_name().items() if is_name)
+    return frozenset(name[:end] for name in names for end in range(1, len(name)))
+
+
 def _in_guesses(text: str, tagged: Sequence[tuple[str, str]]) -> Iterator[Mention]:
     """Where jieba knows no word it guesses the boundaries, and may cut through a known name."""
     end = 0
@@ -62,7 +69,7 @@ def _in_guesses(text: str, tagged: Sequence[tuple[str, str]]) -> Iterator[Mentio
 
 def _word_runs(text: str, tagged: Sequence[tuple[str, str]]) -> Iterator[Mention]:
     """Runs of whole words that the dictionary knows as a name, or that are built around one."""
-    is_name = _is_name()
+    is_name, openings = _is_name(), _openings()
     starts = [0, *accumulate(len(word) for word, _ in tagged)]
     for first, (opening, _) in enumerate(tagged):
         if opening in _JOINERS:
@@ -81,3 +88,5 @@ def _word_runs(text: str, tagged: Sequence[tuple[str, str]]) -> Iterator[Mention
             run = text[start:end]
             if is_name.get(run, named and unbroken) and 1 < len(run) <= MAX_NAME_CHARS:
                 yield Mention(run, start, end)
+            if not unbroken and run not in openings:
+                break

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from textblob.en import lexicon, parser, spelling
@@ -32,15 +33,17 @@ def read(text: str) -> Reading:
     tokens = list(_TOKEN.finditer(text))
     spelled = [token[0] for token in tokens]
     tags: list[str] = [tag for _, tag in parser.find_tags(spelled)]
+    # With a word's place at each end, for the first and the last one's neighbours.
+    capitals = [False, *(word[0].isupper() and word != "I" for word in spelled), False]
     words = []
-    for index, (token, tag) in enumerate(zip(tokens, tags, strict=True)):
-        opens = index == 0 or spelled[index - 1] in _OPENERS
-        neighbours = spelled[max(index - 1, 0) : index] + spelled[index + 1 : index + 2]
-        among_capitals = any(map(_is_capitalised, neighbours))
-        name = _is_name(token[0], tag, chosen_capital=not opens and not among_capitals)
+    previous = "."
+    for index, (token, word, tag) in enumerate(zip(tokens, spelled, tags, strict=True)):
+        before, capitalised, after = capitals[index : index + 3]
+        name = _is_name(word, tag, capitalised and not (before or after or previous in _OPENERS))
         # Capitals after an article are initials, also where they spell a word: the US, the WHO.
-        name |= token[0].isupper() and len(token[0]) > 1 and spelled[index - 1 : index] == ["the"]
-        words.append(_Word(*token.span(), name, name or _is_capitalised(token[0])))
+        name |= previous == "the" and word.isupper() and len(word) > 1
+        words.append(_Word(*token.span(), name, name or capitalised))
+        previous = word
     folded = [(w.casefold(), tag[:2]) for w, tag in zip(spelled, tags, strict=True) if w.isalnum()]
     return Reading(
         tuple(_word_runs(text, words)),
@@ -49,11 +52,8 @@ def read(text: str) -> Reading:
     )
 
 
-def _is_capitalised(word: str) -> bool:
-    return word[0].isupper() and word != "I"
-
-
-def _is_name(word: str, tag: str, *, chosen_capital: bool) -> bool:
+@lru_cache(maxsize=32768)
+def _is_name(word: str, tag: str, chosen_capital: bool) -> bool:
     """A capital says little at the start of a sentence, in a title, or when someone shouts."""
     lower = word.lower()
     if len(word) < 2 or not word[0].isalpha():

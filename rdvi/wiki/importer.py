@@ -4,6 +4,7 @@ import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from tqdm import tqdm
 
 from rdvi.errors import SetupError
 from rdvi.models.engines import RankerEngine
-from rdvi.segments import sentences
+from rdvi.segments import Span, anchors, postings, sentences
 from rdvi.wiki.dump import read_articles
 from rdvi.wiki.pages import MAX_PAGE_CHARS
 from rdvi.wiki.spellings import short_forms, sound
@@ -24,11 +25,19 @@ from rdvi.words import terms, title_key, words
 _LEAD_CHARS = 300
 # Where two pages claim a name, the lower kind wins.
 _TITLE, _REDIRECT, _SHORT_FORM = range(3)
+# Enough to keep every core or a GPU busy, and little enough to stop on time.
+_SENTENCES_AT_ONCE = 1000
 
 
 class Imported(NamedTuple):
     pages: int
     with_vectors: int
+
+
+class _Cut(NamedTuple):
+    page: int
+    text: str
+    spans: list[Span]
 
 
 def import_wiki(
@@ -118,12 +127,27 @@ def _indexed(text: str) -> str:
 def _add_vectors(db: sqlite3.Connection, ranker: RankerEngine, seconds: float) -> int:
     deadline = time.monotonic() + seconds
     ranked = [page for (page,) in db.execute("SELECT id FROM pages ORDER BY popularity DESC, id")]
+    waiting: list[_Cut] = []
+    held = 0
     for done, page in enumerate(tqdm(ranked, desc="vectors", unit="page", disable=None)):
-        if time.monotonic() >= deadline:
+        if not waiting and time.monotonic() >= deadline:
             return done
         (text,) = db.execute("SELECT text FROM pages WHERE id = ?", [page]).fetchone()
         if spans := sentences(text):
-            vectors = ranker.encode([text[start:end] for start, end in spans]).rows
-            blobs = [np.array(spans, "<i4").tobytes(), vectors.astype("<f2").tobytes()]
-            db.execute("INSERT INTO vectors VALUES (?, ?, ?)", [page, *blobs])
+            waiting.append(_Cut(page, text, spans))
+            held += len(spans)
+        if held >= _SENTENCES_AT_ONCE or (waiting and done == len(ranked) - 1):
+            _encode(db, ranker, waiting)
+            waiting, held = [], 0
     return len(ranked)
+
+
+def _encode(db: sqlite3.Connection, ranker: RankerEngine, pages: Sequence[_Cut]) -> None:
+    texts = [text[start:end] for _, text, spans in pages for start, end in spans]
+    vectors = ranker.encode(texts).rows.astype("<f2")
+    bounds = pairwise(accumulate((len(each.spans) for each in pages), initial=0))
+    for (page, text, spans), (start, end) in zip(pages, bounds, strict=True):
+        blobs = [np.array(spans, "<i4").tobytes(), vectors[start:end].tobytes()]
+        db.execute("INSERT INTO vectors VALUES (?, ?, ?)", [page, *blobs])
+        indexed = postings(text, spans, anchors(spans))
+        db.execute("INSERT INTO postings VALUES (?, ?, ?)", [page, *indexed])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from rdvi.bm25 import Postings
 from rdvi.models.answers import Vectors
 from rdvi.segments import Span
 
@@ -18,6 +19,8 @@ class Encoded(NamedTuple):
 
     spans: list[Span]
     vectors: Vectors
+    # A store of format 1 has none.
+    postings: Postings | None
 
 
 @dataclass(frozen=True)

@@ -2,23 +2,28 @@
 
 import asyncio
 import sqlite3
+import struct
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
-import orjson
 import structlog
 from cachetools import LRUCache, cached
 
+from rdvi import meters
+from rdvi.bm25 import Postings
 from rdvi.errors import SetupError
 from rdvi.models.answers import Vectors
-from rdvi.wiki.pages import SEARCH_HITS, Encoded, Found, Page, file_stamp
+from rdvi.wiki.pages import Encoded, Found, Page, file_stamp
+from rdvi.wiki.search import Search
 from rdvi.wiki.spellings import origins, slips, sound
-from rdvi.words import terms, title_key, words
+from rdvi.words import title_key
 
-FORMAT_VERSION = 1
+# Format 2 adds the table `postings`.
+FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"RDVI")
 
 SCHEMA = f"""
@@ -35,12 +40,12 @@ CREATE TABLE sounds (
     PRIMARY KEY (sound, key, page)
 ) WITHOUT ROWID;
 CREATE TABLE vectors (page INTEGER PRIMARY KEY, spans BLOB NOT NULL, vectors BLOB NOT NULL);
+CREATE TABLE postings (page INTEGER PRIMARY KEY, terms TEXT NOT NULL, numbers BLOB NOT NULL);
 CREATE VIRTUAL TABLE search USING fts5(title, lead, content='', tokenize='ascii');
 CREATE TABLE terms (term TEXT PRIMARY KEY, pages INTEGER NOT NULL) WITHOUT ROWID;
 """
 
-# SQLite scores every page that holds any term, so a query keeps its rarest terms up to this many.
-_SEARCH_POSTINGS = 10_000
+_CACHED_NAMES = 30_000
 _CACHED_CHARS = 4_000_000
 # A guess between several pages needs one that is this many times as popular as the next.
 _CLEAR_LEAD = 3
@@ -68,12 +73,14 @@ class Store:
                 raise sqlite3.DatabaseError("it is some other database")
             if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
                 raise SetupError(f"The wiki store {self._path} has format {version}: upgrade RDVI.")
-            self.language, self._ranker = db.execute("SELECT * FROM about").fetchone()
+            self.language, self.ranker = db.execute("SELECT * FROM about").fetchone()
+            self._search = Search(db)
         except sqlite3.Error as error:
             raise self._unreadable(error) from error
-        self._db = db
+        self._db, self._version = db, version
+        self._named = lru_cache(_CACHED_NAMES)(self._look_up)
         cache: LRUCache[object, Page] = LRUCache(_CACHED_CHARS, lambda page: len(page.text) + 200)
-        self._page = cached(cache)(self._read_page)
+        self._page = cached(cache, key=int)(self._read_page)
 
     def _follow_import(self) -> None:
         """The file that is open stays readable after it has been replaced."""
@@ -85,10 +92,10 @@ class Store:
                 log.error("wiki_store_not_reopened", problem=str(error))
 
     async def lookup(self, language: str, names: Collection[str]) -> Found:
-        return await asyncio.to_thread(self._find, language, names, self._titled)
+        return await asyncio.to_thread(self._find, language, names, partial(self._name, False))
 
     async def guess(self, language: str, names: Collection[str]) -> Found:
-        return await asyncio.to_thread(self._find, language, names, self._resembling)
+        return await asyncio.to_thread(self._find, language, names, partial(self._name, True))
 
     async def search(self, language: str, texts: Collection[str]) -> Found:
         return await asyncio.to_thread(self._find, language, texts, self._matching)
@@ -101,32 +108,37 @@ class Store:
         self,
         language: str,
         queries: Collection[str],
-        page_ids: Callable[[str], Iterable[tuple[int]]],
+        page_ids: Callable[[str], Sequence[int]],
     ) -> Found:
         try:
             with self._lock:
                 self._follow_import()
                 if language != self.language:
                     return dict.fromkeys(queries, ())
-                return {
-                    query: tuple(self._page(page) for (page,) in page_ids(query))
-                    for query in queries
-                }
+                found = {query: tuple(map(self._page, page_ids(query))) for query in queries}
+                meters.LOOKUPS["pages"].inc(sum(map(len, found.values())))
+                return found
         except sqlite3.Error as error:
             raise self._unreadable(error) from error
 
-    def _titled(self, name: str) -> sqlite3.Cursor:
-        return self._db.execute("SELECT page FROM titles WHERE key = ?", [title_key(name)])
+    def _name(self, guessing: bool, name: str) -> Sequence[int]:
+        meters.LOOKUPS["names"].inc()
+        return self._named(guessing, name)
 
-    def _resembling(self, name: str) -> list[tuple[int]]:
-        key = title_key(name)
-        derived = (
-            list(self._titled(origin)) or self._nearest(origin, max_slips=0)
-            for origin in origins(key)
-        )
+    def _look_up(self, guessing: bool, name: str) -> Sequence[int]:
+        meters.MISSES["names"].inc()
+        return tuple((self._resembling if guessing else self._titled)(title_key(name)))
+
+    def _titled(self, key: str) -> list[int]:
+        return [
+            page for (page,) in self._db.execute("SELECT page FROM titles WHERE key = ?", [key])
+        ]
+
+    def _resembling(self, key: str) -> list[int]:
+        derived = (self._titled(each) or self._nearest(each, max_slips=0) for each in origins(key))
         return self._nearest(key, max_slips=1) or next(filter(None, derived), [])
 
-    def _nearest(self, key: str, *, max_slips: int) -> list[tuple[int]]:
+    def _nearest(self, key: str, *, max_slips: int) -> list[int]:
         rows = self._db.execute(
             """SELECT key, title, page, sounds.popularity FROM sounds JOIN pages ON id = page
             WHERE sound = ? AND abs(length(key) - ?) <= 3""",
@@ -140,23 +152,13 @@ class Store:
             return []
         pages = by_slips[min(by_slips)]
         best, *others = sorted(pages, key=pages.__getitem__, reverse=True)
-        return [] if others and pages[best] <= _CLEAR_LEAD * pages[others[0]] else [(best,)]
+        return [] if others and pages[best] <= _CLEAR_LEAD * pages[others[0]] else [best]
 
-    def _matching(self, text: str) -> sqlite3.Cursor:
-        # Terms are letters and digits alone, and are quoted, so none is read as FTS5 syntax.
-        return self._db.execute(
-            """WITH rarest AS (
-                SELECT term, sum(pages) OVER (ORDER BY pages, term) AS postings FROM terms
-                WHERE term IN (SELECT value FROM json_each(?))
-            )
-            SELECT rowid FROM search WHERE search MATCH (
-                SELECT coalesce(group_concat('"' || term || '"', ' OR '), '""')
-                FROM rarest WHERE postings <= ?
-            ) ORDER BY bm25(search, 4, 1), rowid LIMIT ?""",
-            [orjson.dumps(terms(words(text))).decode(), _SEARCH_POSTINGS, SEARCH_HITS],
-        )
+    def _matching(self, text: str) -> Sequence[int]:
+        return self._search.best_pages(text)
 
     def _read_page(self, page: int) -> Page:
+        meters.MISSES["pages"].inc()
         title, url, revision, text, spans, vectors = self._db.execute(
             """SELECT title, url, revision, text, spans, vectors
             FROM pages LEFT JOIN vectors ON page = id WHERE id = ?""",
@@ -164,13 +166,17 @@ class Store:
         ).fetchone()
         encoded = None
         if spans:
-            pairs = [
-                (start, end) for start, end in np.frombuffer(spans, "<i4").reshape(-1, 2).tolist()
-            ]
+            pairs = list(struct.iter_unpack("<ii", spans))
             rows = np.frombuffer(vectors, "<f2").reshape(len(pairs), -1)
-            encoded = Encoded(pairs, Vectors(rows, self._ranker))
+            encoded = Encoded(pairs, Vectors(rows, self.ranker), self._postings(page))
         url = url or f"https://{self.language}.wikipedia.org/wiki/{quote(title.replace(' ', '_'))}"
         return Page(title, url, revision, text, encoded)
+
+    def _postings(self, page: int) -> Postings | None:
+        if self._version == 1:
+            return None
+        query = "SELECT terms, numbers FROM postings WHERE page = ?"
+        return Postings(*self._db.execute(query, [page]).fetchone())
 
     def _unreadable(self, error: sqlite3.Error) -> SetupError:
         return SetupError(
