@@ -9,12 +9,12 @@ import orjson
 from benchmarks.entities import LABELS
 from benchmarks.feeds import DATA
 from benchmarks.labelling import CPU, sample_store
+from rdvi.assembly import assemble
 from rdvi.models.bundle import open_bundles
 from rdvi.models.manifest import digest
 from rdvi.pipeline import Job
+from rdvi.settings import WikiSettings
 from rdvi.training.datasets import load_sets
-from workers.assembly import assemble
-from workers.settings import WikiSettings
 
 _SAMPLE = 100
 

@@ -14,16 +14,17 @@ import cyclopts
 import orjson
 
 from benchmarks.feeds import Feed
+from rdvi.assembly import assemble
 from rdvi.errors import SetupError
 from rdvi.events import Label
 from rdvi.models.bundle import open_bundles
 from rdvi.models.prepare import cache_folder
+from rdvi.settings import ModelSettings, WikiSettings
 from rdvi.words import words
-from workers.assembly import assemble
 from workers.label import Files, label_file
 from workers.local_commands import import_wiki
 from workers.logs import configure_logs
-from workers.settings import FieldSettings, ModelSettings, WikiSettings
+from workers.settings import FieldSettings
 
 Result = TypeVar("Result")
 

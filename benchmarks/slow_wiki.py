@@ -13,10 +13,10 @@ import orjson
 
 from benchmarks.feeds import DATA, deal
 from benchmarks.labelling import sample_store, time_labelling
+from rdvi.assembly import SHORT_WIKI_WAIT_SECONDS
 from rdvi.events import Degradation
+from rdvi.settings import WikiSettings
 from scripts.processes import LOOPBACK, free_port
-from workers.settings import WikiSettings
-from workers.stream_commands import WIKI_WAIT_SECONDS
 
 
 class _Slow(BaseHTTPRequestHandler):
@@ -48,7 +48,7 @@ def measure(*, data: Path = DATA, comments: int = 6000) -> None:
             "hanging": slow.format(3600),
             "down": f"http://{LOOPBACK}:{free_port()}",
         }.items():
-            wikis = WikiSettings(wiki=(store, url), wiki_wait=WIKI_WAIT_SECONDS)
+            wikis = WikiSettings(wiki=(store, url), wiki_wait=SHORT_WIKI_WAIT_SECONDS)
             seconds, labels = time_labelling(feed, wikis)
             flagged = sum(Degradation.WIKI_UNAVAILABLE in label.degraded for label in labels)
             result = {"wiki": name, "of_normal": round(normal / seconds, 2), "flagged": flagged}

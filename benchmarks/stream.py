@@ -13,12 +13,12 @@ from confluent_kafka import Producer
 
 from benchmarks.feeds import DATA, deal
 from benchmarks.labelling import megabytes, sample_store, time_labelling
+from rdvi.settings import WikiSettings
 from rdvi.stories import Story
 from scripts.chaos.audit import committed_lag, read_all
 from scripts.kafka import Kafka
 from scripts.triton import Triton
 from scripts.worker import WorkerProcess
-from workers.settings import WikiSettings
 
 _OUTAGE_SECONDS = 20
 _BACKLOG = 200_000

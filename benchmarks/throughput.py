@@ -16,8 +16,8 @@ from rdvi.errors import SetupError
 from rdvi.models.bundle import open_bundles
 from rdvi.models.tokens import Vocabulary
 from rdvi.models.weights import verified_base
+from rdvi.settings import WikiSettings
 from workers.logs import configure_logs
-from workers.settings import WikiSettings
 
 _TUNING_ROWS = 192
 

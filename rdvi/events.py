@@ -19,6 +19,12 @@ from rdvi.errors import Reason, RejectedError
 from rdvi.times import in_utc, respelled
 
 MAX_ID_CHARS = 512
+# Of W3C, Zipkin, Jaeger, Datadog and X-Ray. Baggage is left out: it can hold anything about a user.
+TRACE_HEADERS = frozenset({
+    *("traceparent", "tracestate", "b3", "uber-trace-id", "x-amzn-trace-id"),
+    *("x-b3-traceid", "x-b3-spanid", "x-b3-parentspanid", "x-b3-sampled", "x-b3-flags"),
+    *("x-datadog-trace-id", "x-datadog-parent-id", "x-datadog-sampling-priority"),
+})  # fmt: skip
 
 
 def _as_text(value: Any) -> Any:
@@ -131,6 +137,18 @@ class Label(Event):
     source: Source | None
     """The same source twice is a redelivery. The same id from a later source is an edit."""
     meta: dict[str, Any] | None
+
+
+class Rejection(Event):
+    """Why a comment that was handed over directly got no label."""
+
+    reason: Reason
+    detail: str
+    """It names the field, and never quotes the comment."""
+
+    @classmethod
+    def of(cls, rejection: RejectedError) -> Self:
+        return cls(reason=rejection.reason, detail=rejection.detail)
 
 
 def _from_base64(value: Any) -> Any:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from rdvi.errors import RejectedError
 from rdvi.events import Comment, DeadLetter, Label, News
 from rdvi.files import Row
-from rdvi.pipeline import Job, Pipeline, story_wanted
+from rdvi.pipeline import Job, Labelling, Pipeline, story_wanted
 from rdvi.stories import Story, StoryTable
 
 _BATCH_ROWS = 512
@@ -41,7 +41,7 @@ async def label_rows(
     async def start_batches() -> None:
         try:
             while await slots.acquire() and (batch := await ahead.take()):
-                started.put_nowait(asyncio.create_task(_label(pipeline, batch, stories)))
+                started.put_nowait(asyncio.create_task(label_batch(pipeline.label, batch, stories)))
         finally:
             started.put_nowait(None)
 
@@ -62,11 +62,11 @@ async def label_rows(
         await asyncio.gather(*unfinished, return_exceptions=True)
 
 
-async def _label(pipeline: Pipeline, rows: list[Row[Comment]], table: StoryTable) -> Results:
+async def label_batch(label: Labelling, rows: list[Row[Comment]], table: StoryTable) -> Results:
     good = [(row.event, row.source) for row in rows if isinstance(row.event, Comment)]
     stories = table.find({story_wanted(comment) for comment, _ in good})
     jobs = [Job(comment, stories.get(story_wanted(comment)), source) for comment, source in good]
-    labelled = iter(await pipeline.label(jobs))
+    labelled = iter(await label(jobs))
     results = (
         row.event if isinstance(row.event, RejectedError) else next(labelled) for row in rows
     )

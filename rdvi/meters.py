@@ -27,7 +27,7 @@ def _histogram(name: str, meaning: str, buckets: tuple[float, ...], *labels: str
 LAG = Gauge("rdvi_lag_records", "Records not yet committed.", ["topic"], registry=REGISTRY)
 READY = Gauge("rdvi_ready", "1 while /readyz passes.", registry=REGISTRY)
 BATCH_SIZE = _histogram("batch_size", "Comments in a batch.", tuple(2**n for n in range(10)))
-LATENCY = _histogram("latency_seconds", "From a comment's arrival to its label's.", _SECONDS)
+_LATENCY = _histogram("latency_seconds", "From a comment's arrival to its label's.", _SECONDS)
 DEAD_LETTERS = _counter("dead_letters", "Events that got no label.", "reason")
 RESPONSES = _counter("http_responses", "Replies to requests for labels.", "status")
 _STAGE_SECONDS = _histogram("stage_seconds", "A batch's time in a stage.", _SECONDS, "stage")
@@ -50,7 +50,10 @@ def timed(stage: Stage) -> AbstractContextManager[object]:
     return _STAGE_SECONDS.labels(stage).time()
 
 
-def count_label(label: Label) -> None:
+def count_label(label: Label, seconds: float | None) -> None:
+    """`seconds` is how long ago its comment came, if that is known."""
+    if seconds is not None:
+        _LATENCY.observe(max(seconds, 0))
     _LABELS.labels(label.lang, label.model, "true" if label.ironic else "false").inc()
     _PROBABILITY.labels(label.lang).observe(label.probability)
     for kind in label.degraded:

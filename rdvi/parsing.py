@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
-from pydantic_core import ValidationError, from_json
+from pydantic_core import ValidationError, from_json, to_json
 
 from rdvi.errors import Reason, RejectedError, SetupError, explain, for_one_event
 from rdvi.events import Event
@@ -52,15 +52,21 @@ class Parser(Generic[Input]):
     def from_bytes(self, value: bytes | None) -> Input:
         if value is None:
             raise RejectedError(Reason.TOMBSTONE, "the record has no value")
+        return self._from_record(load_bytes(value))
+
+    def from_object(self, record: object) -> Input:
+        """By way of JSON, so that a program's event meets the same rules and limits."""
         try:
-            return self.from_json(value.decode("utf-8-sig"))
-        except UnicodeDecodeError as error:
-            raise RejectedError(
-                Reason.INVALID_ENCODING, f"byte {error.start} is not UTF-8"
-            ) from None
+            value = to_json(record, inf_nan_mode="null")
+        except ValueError:
+            raise RejectedError(Reason.INVALID_EVENT, "it cannot be written as JSON") from None
+        check_size(len(value))
+        return self.from_bytes(value)
 
     def from_json(self, text: str) -> Input:
-        record = _load(text)
+        return self._from_record(_load(text))
+
+    def _from_record(self, record: Any) -> Input:
         if not isinstance(record, dict):
             raise RejectedError(Reason.INVALID_EVENT, "an event is a JSON object")
         fields = {name: _follow(record, path) for name, path in self.paths.items()}
@@ -98,6 +104,13 @@ class Parser(Generic[Input]):
             return self._kind.model_validate(given)
         except ValidationError as error:
             raise RejectedError(Reason.INVALID_EVENT, explain(error)) from None
+
+
+def load_bytes(value: bytes) -> Any:
+    try:
+        return _load(value.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise RejectedError(Reason.INVALID_ENCODING, f"byte {error.start} is not UTF-8") from None
 
 
 def _load(text: str) -> Any:

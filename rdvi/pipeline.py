@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple, Self
@@ -52,6 +52,10 @@ class Job(NamedTuple):
         names = self.story.names if self.story and story_wanted(self.comment) else ()
         text = self.comment.text.strip()
         return Subject(text[:MAX_TEXT_CHARS], self.context[:MAX_TEXT_CHARS], names)
+
+
+# `Pipeline.label`, or something that stands in front of it.
+Labelling = Callable[[Sequence[Job]], Awaitable[list[Label | RejectedError]]]
 
 
 def story_wanted(comment: Comment) -> str | None:

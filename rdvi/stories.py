@@ -75,6 +75,9 @@ class StoryTable:
                 for (story,) in self._db.execute(query, [each.encode()])
             }
 
+    def close(self) -> None:
+        self._db.close()
+
     def forget(self, kept_before: float) -> None:
         with self._lock, self._db:
             self._db.execute("DELETE FROM stories WHERE kept_at < ?", [kept_before])

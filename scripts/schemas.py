@@ -1,4 +1,4 @@
-"""`make schemas`: JSON Schema of each event and an AsyncAPI file, from the event types."""
+"""`make schemas`: JSON Schema of each event, AsyncAPI and OpenAPI, from the event types."""
 
 import json
 from importlib.metadata import version
@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from rdvi.events import Comment, DeadLetter, Event, Label, News
 from scripts.processes import ROOT
+from workers.http.contract import openapi
 from workers.settings import TopicSettings
 
 FOLDER = ROOT / "schemas"
@@ -42,6 +43,7 @@ def generate() -> dict[str, str]:
         "channels": channels,
         "operations": operations,
     }
+    files["openapi.json"] = openapi()
     return {name: json.dumps(content, indent=2) + "\n" for name, content in files.items()}
 
 

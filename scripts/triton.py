@@ -2,7 +2,6 @@
 
 import os
 import platform
-import shutil
 import sys
 import sysconfig
 import uuid
@@ -21,7 +20,7 @@ from scripts.processes import (
     run,
 )
 
-_WHEEL = "nvidia-pytriton==0.7.0"
+_INSTALL = ROOT / "deploy/image/install-triton.sh"
 _PYTHON = sysconfig.get_python_version()
 _REPOSITORY = ROOT / "model_repo"
 
@@ -32,27 +31,13 @@ def fetch() -> tuple[Path, Path]:
         raise MissingPackageError("Triton's server runs only on Linux")
     if not any(Path(sysconfig.get_config_var("LIBDIR")).rglob(f"libpython{_PYTHON}.so.1.0")):
         raise MissingPackageError(f"Triton needs the system package libpython{_PYTHON}")
-    requirements = (_REPOSITORY / "requirements.txt").read_text()
-    pins = [
-        line for line in (ROOT / "constraints.txt").read_text().split("\n") if "numpy" not in line
-    ]
-    env = DOWNLOADS / f"triton-{digest(_WHEEL, _PYTHON, requirements, str(ROOT), *pins)}"
-    packages = env / f"lib/python{_PYTHON}/site-packages"
-    home = packages / "pytriton/tritonserver"
-    stub = home / "backends/python/triton_python_backend_stub"
+    inputs = (_INSTALL, _REPOSITORY / "requirements.txt", ROOT / "constraints.txt")
+    env = DOWNLOADS / f"triton-{digest(_PYTHON, str(ROOT), *(each.read_text() for each in inputs))}"
     if not (finished := env / "finished").exists():
-        run(sys.executable, "-m", "venv", "--clear", env)
-        (env / "constraints.txt").write_text("\n".join(pins))
-        install = [env / "bin/pip", "install", "--no-compile", "-c", env / "constraints.txt"]
-        run(*install, "-r", _REPOSITORY / "requirements.txt")
-        run(*install, "--no-deps", _WHEEL)
-        (packages / "rdvi.pth").write_text(f"{ROOT}\n")
-        if not (built := home / "python_backend_stubs" / _PYTHON / stub.name).exists():
-            raise MissingPackageError(f"Triton's wheel has no backend for Python {_PYTHON}")
-        shutil.copyfile(built, stub)
-        stub.chmod(0o755)
+        run(_INSTALL, ROOT, env, env=os.environ | {"PYTHON": sys.executable, "PIP_COMPILE": "0"})
+        (env / f"lib/python{_PYTHON}/site-packages/rdvi.pth").write_text(f"{ROOT}\n")
         finished.touch()
-    return env, home
+    return env, env / "triton"
 
 
 class Triton(Server):
@@ -62,21 +47,25 @@ class Triton(Server):
         *flags: object,
         env: Mapping[str, str] | None = None,
         repository: Path = _REPOSITORY,
+        grpc_at: tuple[str, int] | None = None,
     ) -> None:
         environment, home = fetch()
-        self.port, self.http_port = free_port(), free_port()
-        self.address = f"{LOOPBACK}:{self.port}"
+        host, self.port = grpc_at or (LOOPBACK, free_port())
+        self.http_port, self.metrics_port = free_port(), free_port()
+        self.address = f"{host}:{self.port}"
         self._shared_memory = f"rdvi-{uuid.uuid4().hex}"
         command = [
             home / "bin/tritonserver",
             f"--model-repository={repository}",
             f"--backend-directory={home / 'backends'}",
             f"--backend-config=python,shm-region-prefix-name={self._shared_memory}",
-            f"--grpc-address={LOOPBACK}",
+            f"--grpc-address={host}",
             f"--grpc-port={self.port}",
             f"--http-address={LOOPBACK}",
             f"--http-port={self.http_port}",
-            "--allow-metrics=false",
+            f"--metrics-address={LOOPBACK}",
+            f"--metrics-port={self.metrics_port}",
+            "--allow-gpu-metrics=false",
             "--disable-auto-complete-config",
             *flags,
         ]

@@ -11,6 +11,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from rdvi.errors import UnavailableError
 from rdvi.stories import Story, StoryTable
 from streams.broker import Admin
+from streams.lag import Lag
 from streams.progress import Progress
 from streams.records import read_own
 from streams.topics import Topics, positions
@@ -38,6 +39,7 @@ class Join:
         # Every story that was on the news topic at this Unix time is in the table.
         self.complete_until = 0.0
         self._admin = admin
+        self.lag = Lag(admin, consumer, topics.group)
         self._consumer = consumer
         self._topics = topics
         self._progress = progress
@@ -87,28 +89,17 @@ class Join:
         while await self._wanted.wait():
             self._wanted.clear()
             asked_at = time.time()
-            ends = await self._progress.with_kafka(part, self._news_ends)
+            ends = await self._progress.with_kafka(part, partial(self.lag.ends, self._topics.news))
+            # A news offset is committed only after its story is on the stories topic.
+            unread = partial(self.lag.behind, ends)
             with self._progress.waiting(part) as because:
-                while behind := await self._progress.with_kafka(part, partial(self._behind, ends)):
+                while behind := await self._progress.with_kafka(part, unread):
                     if time.time() - asked_at > _USUAL_LAG_SECONDS:
                         because(f"comments wait for {behind} unread records of {self._topics.news}")
                     await asyncio.sleep(2 * _POLL_SECONDS)
             await self.catch_up()
             self.complete_until = asked_at
             await asyncio.sleep(2 * _POLL_SECONDS)
-
-    async def _news_ends(self) -> Mapping[TopicPartition, int]:
-        partitions = await self._admin.partitions(self._topics.news)
-        ends: Mapping[TopicPartition, int] = await self._consumer.end_offsets(partitions)
-        return ends
-
-    async def _behind(self, ends: Mapping[TopicPartition, int]) -> int:
-        """A news offset is committed only after its story is on the stories topic."""
-        committed = await self._admin.list_consumer_group_offsets(self._topics.group)
-        return sum(
-            max(end - (committed[partition].offset if partition in committed else 0), 0)
-            for partition, end in ends.items()
-        )
 
     def _add(self, records: Sequence[ConsumerRecord]) -> None:
         oldest = time.time() - self._keep_seconds

@@ -1,12 +1,12 @@
 """Writing records until the broker has acknowledged every one."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, MessageSizeTooLargeError, RecordListTooLargeError
 
+from rdvi import meters
 from rdvi.errors import UnavailableError
 from streams.broker import Broker
 from streams.records import Outgoing
@@ -55,13 +55,18 @@ class Publisher:
             return None
         acks: list[asyncio.Future[object]] = []
         try:
-            producer = await self._started()
-            for record in unsent:
-                acks.append(await _send(producer, record))  # noqa: PERF401
-            await asyncio.wait(acks)
+            with meters.timed("publish"):
+                producer = await self._started()
+                for record in unsent:
+                    acks.append(await _send(producer, record))  # noqa: PERF401
+                await asyncio.wait(acks)
         finally:
             errors = [ack.exception() if ack.done() else TimeoutError() for ack in acks]
-            unsent[: len(acks)] = _failed(unsent, errors)
+            sent = list(zip(unsent, errors, strict=False))
+            unsent[: len(acks)] = [record for record, error in sent if error]
+            for record, error in sent:
+                if record.on_ack and not error:
+                    record.on_ack()
             if unsent:
                 # After a refusal, an idempotent producer's sequence numbers are out of step.
                 await self.aclose()
@@ -79,12 +84,8 @@ class Publisher:
 async def _send(producer: AIOKafkaProducer, record: Outgoing) -> "asyncio.Future[object]":
     ack: asyncio.Future[object]
     try:
-        ack = await producer.send(record.topic, record.value, record.key)
+        ack = await producer.send(record.topic, record.value, record.key, headers=[*record.headers])
     except MessageSizeTooLargeError as error:
         ack = asyncio.get_running_loop().create_future()
         ack.set_exception(error)
     return ack
-
-
-def _failed(records: Sequence[Outgoing], errors: Sequence[object]) -> list[Outgoing]:
-    return [record for record, error in zip(records, errors, strict=False) if error]

@@ -1,13 +1,16 @@
 """What a worker reads and writes: the record of an event, and the records made from it."""
 
+import time
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, Self, TypeVar
 
 import orjson
 from aiokafka import ConsumerRecord
 from pydantic import ValidationError
 
+from rdvi import meters
 from rdvi.errors import Reason, RejectedError, SetupError
-from rdvi.events import DeadLetter, Event, Header, Label, Original, RecordSource
+from rdvi.events import TRACE_HEADERS, DeadLetter, Event, Header, Label, Original, RecordSource
 from rdvi.parsing import MAX_EVENT_BYTES, Input, Parser, check_size
 from rdvi.stories import Story
 from streams.topics import Topics
@@ -18,6 +21,7 @@ Stored = TypeVar("Stored", bound=Event)
 _ORDINARY_BYTES = 32 * 1024
 # What a header adds to a dead letter beside its own bytes.
 _HEADER_BYTES = 24
+_MAX_TRACE_BYTES = 1024
 
 
 class Outgoing(NamedTuple):
@@ -26,6 +30,8 @@ class Outgoing(NamedTuple):
     value: bytes
     # What to write in its place if the topic refuses it for its size.
     smaller: "Outgoing | None" = None
+    headers: Sequence[tuple[str, bytes | None]] = ()
+    on_ack: Callable[[], None] | None = None
 
 
 class Envelope(Event):
@@ -58,6 +64,16 @@ class Envelope(Event):
         )
         return len(original.key or b"") + len(original.value or b"") + sum(headers)
 
+    @property
+    def trace(self) -> list[tuple[str, bytes | None]]:
+        """One of each name, and none that could keep a result from fitting its topic."""
+        found = {
+            each.key.lower(): (each.key, each.value)
+            for each in self.original.headers
+            if each.key.lower() in TRACE_HEADERS and len(each.value or b"") <= _MAX_TRACE_BYTES
+        }
+        return list(found.values())
+
     def parse(self, parser: Parser[Input]) -> Input:
         check_size(self.size)
         return parser.from_bytes(self.original.value)
@@ -82,7 +98,12 @@ class Outbox:
         self._topics = topics
 
     def label(self, envelope: Envelope, label: Label) -> Outgoing:
-        return self._or_too_large(envelope, self._topics.labels, label.comment_id.encode(), label)
+        def count() -> None:
+            came = envelope.original.timestamp
+            meters.count_label(label, came and time.time() - came / 1000)
+
+        record = self._or_too_large(envelope, self._topics.labels, label.comment_id.encode(), label)
+        return record._replace(headers=envelope.trace, on_ack=count)
 
     def story(self, envelope: Envelope, story: Story) -> Outgoing:
         # Compaction keeps a key's last record, and versions do not come in order.
@@ -95,7 +116,8 @@ class Outbox:
     def dead_letter(self, envelope: Envelope, rejection: RejectedError) -> Outgoing:
         def letter(original: Original | None, smaller: Outgoing | None) -> Outgoing:
             value = DeadLetter.of(rejection, envelope.source, original).model_dump_json().encode()
-            return Outgoing(self._topics.dead_letters, None, value, smaller)
+            count = meters.DEAD_LETTERS.labels(rejection.reason).inc
+            return Outgoing(self._topics.dead_letters, None, value, smaller, envelope.trace, count)
 
         by_reference = letter(None, None)
         if envelope.size > 2 * MAX_EVENT_BYTES:

@@ -64,6 +64,7 @@ class Worker:
                         join.track_news(),
                         handlers.fetch_ahead(),
                         self._watch_group(join),
+                        join.lag.measure(list(by_topic)),
                     ):
                         tasks.create_task(duty)
                     await Agents(

@@ -2,7 +2,8 @@
 
 import asyncio
 
-from workers import assembly, cli
+from rdvi import assembly
+from workers import cli
 
 POISON, HANG = "毒药", "卡住"
 
@@ -22,6 +23,6 @@ class Breaking:
 
 
 if __name__ == "__main__":
-    real = assembly._models
-    assembly._models = lambda *settings: Breaking(real(*settings), lambda text: POISON in text)
+    real = assembly.open_models
+    assembly.open_models = lambda *settings: Breaking(real(*settings), lambda text: POISON in text)
     cli.main()

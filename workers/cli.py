@@ -46,6 +46,8 @@ for parent, name, function, summary in (
     (app, "label", "local_commands:label", "Label a file of comments."),
     (app, "prepare", "local_commands:prepare", "Merge and quantize the models into the cache."),
     (app, "worker", "stream_commands:worker", "Label the comments on a Kafka topic."),
+    (app, "serve", "http_commands:serve", "Label comments over HTTP, and on a web page."),
+    (app, "doctor", "doctor_commands:doctor", "Check a worker's settings, and say what to fix."),
     (app, "replay", "stream_commands:replay", "Feed dead letters to the workers again."),
     (app, "export", "local_commands:export", "Put bundles into a Triton model repository."),
     (app, "finetune", "tuning_commands:finetune", "Teach a bundle your own labelled comments."),

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 import orjson
 from cyclopts import Parameter
 
+from rdvi.assembly import HOW_TO_GET_A_WIKI, server_of
 from rdvi.errors import SetupError, needs_extra
 from rdvi.experiments.plan import chosen
 from rdvi.models.bundle import Bundle
 from rdvi.models.prepare import cache_folder
+from rdvi.settings import Count, ModelSettings, TritonSettings, WikiSettings
 from rdvi.training.datasets import MEASURING_ONLY, Sets, languages_under, load_sets
 from rdvi.training.presets import load_preset, shipped_presets
-from workers.assembly import HOW_TO_GET_A_WIKI, server_of
-from workers.settings import Count, ModelSettings, TritonSettings, WikiSettings, read_secret
+from workers.settings import read_secret
 from workers.training_data import FileSettings, print_json, prose
 
 if TYPE_CHECKING:

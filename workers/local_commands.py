@@ -8,6 +8,7 @@ from typing import Annotated, get_args
 import structlog
 from cyclopts import Parameter
 
+from rdvi.assembly import assemble, hardware, warn_without_wiki
 from rdvi.errors import SetupError
 from rdvi.language import primary
 from rdvi.models import prepare as preparing
@@ -15,16 +16,9 @@ from rdvi.models import repository
 from rdvi.models.bundle import Role, open_bundles
 from rdvi.models.engines import RankerEngine
 from rdvi.models.weights import standing_on
-from workers.assembly import assemble, hardware, warn_without_wiki
+from rdvi.settings import EngineSettings, ModelSettings, Seconds, TritonSettings, WikiSettings
 from workers.label import Files, label_file
-from workers.settings import (
-    EngineSettings,
-    FieldSettings,
-    ModelSettings,
-    Seconds,
-    TritonSettings,
-    WikiSettings,
-)
+from workers.settings import FieldSettings
 
 Input = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 

@@ -1,26 +1,25 @@
-"""Liveness and readiness over HTTP. They share the worker's event loop, so a blocked loop fails."""
+"""Probes and metrics over HTTP. They share the worker's event loop, so a blocked loop fails."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from rdvi import meters
 from streams.progress import Progress
+from workers.listening import metrics
 
 
-@asynccontextmanager
-async def serving_probes(progress: Progress, host: str, port: int) -> AsyncIterator[None]:
+def probes(progress: Progress) -> web.Application:
+    def unready() -> list[str]:
+        return progress.stalls() + progress.waits()
+
+    meters.READY.set_function(lambda: not unready())
     app = web.Application()
     app.router.add_get("/livez", _probe(progress.stalls))
-    app.router.add_get("/readyz", _probe(lambda: progress.stalls() + progress.waits()))
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, host, port).start()
-        yield
-    finally:
-        await runner.cleanup()
+    app.router.add_get("/readyz", _probe(unready))
+    app.router.add_get("/metrics", metrics)
+    return app
 
 
 def _probe(problems: Callable[[], list[str]]) -> Handler:

@@ -11,30 +11,20 @@ from cyclopts import Parameter
 from cyclopts.types import Port
 from pydantic import TypeAdapter, ValidationError
 
+from rdvi.assembly import HOW_TO_GET_A_WIKI, SHORT_WIKI_WAIT_SECONDS, assemble
 from rdvi.errors import Reason, SetupError, explain
 from rdvi.events import Comment, News, Time
 from rdvi.parsing import Parser
+from rdvi.settings import ModelSettings, Positive, Seconds, Switch, TritonSettings, WikiSettings
 from streams import replay as replaying
 from streams.handlers import Intake
 from streams.progress import Progress
 from streams.topics import Retention
 from streams.worker import Worker
-from workers.assembly import HOW_TO_GET_A_WIKI, assemble
+from workers.listening import listening
 from workers.logs import configure_logs
-from workers.probes import serving_probes
-from workers.settings import (
-    FieldSettings,
-    KafkaSettings,
-    ModelSettings,
-    Positive,
-    Seconds,
-    Switch,
-    TopicSettings,
-    TritonSettings,
-    WikiSettings,
-)
-
-WIKI_WAIT_SECONDS = 3
+from workers.probes import probes
+from workers.settings import FieldSettings, KafkaSettings, TopicSettings
 
 log = structlog.get_logger()
 
@@ -71,7 +61,7 @@ async def worker(
     reject_pause
         Seconds of the first pause when nearly all events are rejected. 0 never pauses.
     probe_port
-        Serve `/livez` and `/readyz` on this port.
+        Serve `/livez`, `/readyz` and `/metrics` on this port.
     probe_host
         The address on which the probes listen.
     stall_seconds
@@ -95,10 +85,12 @@ async def worker(
         parsers = Parser(News, fields.news_field), Parser(Comment, fields.comment_field)
         bundles = models.bundles()
         async with AsyncExitStack() as stack:
-            pipeline = assemble(bundles, models, wikis, triton, wiki_wait=WIKI_WAIT_SECONDS)
+            pipeline = assemble(bundles, models, wikis, triton, wiki_wait=SHORT_WIKI_WAIT_SECONDS)
             await stack.enter_async_context(pipeline)
             if probe_port:
-                await stack.enter_async_context(serving_probes(progress, probe_host, probe_port))
+                await stack.enter_async_context(
+                    listening(probes(progress), probe_host, probe_port, 1)
+                )
             with suppress(asyncio.CancelledError):
                 await Worker(
                     pipeline,

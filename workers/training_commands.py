@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from rdvi.assembly import HOW_TO_GET_A_WIKI, server_of
 from rdvi.errors import SetupError, needs_extra
 from rdvi.models.bundle import DEFAULT_LANGUAGE, open_bundles
 from rdvi.models.prepare import cache_folder
+from rdvi.settings import Count, ModelSettings, Positive, WikiSettings
 from rdvi.training.presets import load_preset
 from rdvi.wiki.dump import read_articles
-from workers.assembly import HOW_TO_GET_A_WIKI, server_of
-from workers.settings import Count, ModelSettings, Positive, WikiSettings
 from workers.training_data import FileSettings, print_json, prose, refuse_to_overwrite
 
 

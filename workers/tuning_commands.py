@@ -7,11 +7,11 @@ import structlog
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
+from rdvi.assembly import server_of, warn_without_wiki
 from rdvi.errors import SetupError, needs_extra
 from rdvi.models.bundle import Bundle
+from rdvi.settings import Count, ModelSettings, Positive, WikiSettings
 from rdvi.training.datasets import Row
-from workers.assembly import server_of, warn_without_wiki
-from workers.settings import Count, ModelSettings, Positive, WikiSettings
 from workers.training_data import FileSettings, print_json, refuse_to_overwrite
 
 Share = Annotated[float, Parameter(validator=Number(gte=0.001, lte=0.999))]

@@ -97,8 +97,13 @@ class Bundle:
         return load_file(self.folder / f"{role}.safetensors")
 
 
-def default_first(folder: Path) -> tuple[bool, Path]:
-    return folder.name != DEFAULT_LANGUAGE, folder
+def _bundles_in(folder: Path) -> list[Bundle]:
+    """The folder itself, or else those of its folders that are named for their language."""
+    named = [] if (folder / "manifest.json").exists() else folder.glob("[a-z][a-z]*/manifest.json")
+    inside = [Bundle.open(path.parent) for path in named if len(path.parent.name) <= 3]
+    found = [each for each in inside if each.folder.name == each.manifest.language]
+    found.sort(key=lambda each: (each.folder.name != DEFAULT_LANGUAGE, each.folder))
+    return found or [Bundle.open(folder)]
 
 
 def open_bundles(folders: Iterable[Path] = (), languages: Sequence[str] = ()) -> dict[str, Bundle]:
@@ -107,8 +112,7 @@ def open_bundles(folders: Iterable[Path] = (), languages: Sequence[str] = ()) ->
     With `languages`, it is only those.
     """
     bundles: dict[str, Bundle] = {}
-    for folder in (*folders, *sorted(SHIPPED.iterdir(), key=default_first)):
-        bundle = Bundle.open(folder)
+    for bundle in (each for folder in (*folders, SHIPPED) for each in _bundles_in(folder)):
         bundles.setdefault(bundle.manifest.language, bundle)
     wanted = [primary(tag) or tag for tag in languages]
     if missing := [language for language in wanted if language not in bundles]:

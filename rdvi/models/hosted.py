@@ -12,7 +12,7 @@ import numpy as np
 import triton_python_backend_utils as backend
 
 from rdvi.models import wire
-from rdvi.models.bundle import Bundle, default_first, loaded_first, open_bundles
+from rdvi.models.bundle import Bundle, loaded_first, open_bundles
 from rdvi.models.engines import Hardware
 from rdvi.models.repository import BUNDLES
 
@@ -34,8 +34,8 @@ class HostedModel:
             f"cuda:{instance['model_instance_device_id']}" if on_gpu else None,
             int(os.environ.get("RDVI_MEMORY_MB") or Hardware.memory_mb),
         )
-        exported = Path(instance["model_repository"], instance["model_version"], BUNDLES).glob("*")
-        folders = [*sorted(exported, key=default_first), *map(Path, _listed("RDVI_MODEL"))]
+        exported = Path(instance["model_repository"], instance["model_version"], BUNDLES)
+        folders = [*[exported] * exported.exists(), *map(Path, _listed("RDVI_MODEL"))]
         self._bundles = open_bundles(folders, _listed("RDVI_LANG"))
         self._engine = cache(lambda language: self.load(self._bundles[language], hardware))
         for language in loaded_first(self._bundles, _listed("RDVI_LANG")):

@@ -61,7 +61,8 @@ class InferenceError(Exception):
 
 class TritonModels:
     def __init__(self, address: str, tls: TritonTls | None = None) -> None:
-        if "://" in address or not address.rpartition(":")[2].isdecimal():
+        # gRPC's own form, dns://SERVER/HOST:PORT, also names the DNS server to ask.
+        if "://" in address.removeprefix("dns://") or not address.rpartition(":")[2].isdecimal():
             raise SetupError(f"Triton's address is HOST:PORT, as in localhost:8001, not {address}.")
         self._address = address
         credentials = tls.credentials() if tls else None

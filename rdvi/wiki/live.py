@@ -12,6 +12,7 @@ from typing import Literal
 
 import structlog
 
+from rdvi.errors import UnavailableError
 from rdvi.wiki.api import MAX_TITLES, Api, OversizedError, WikiError
 from rdvi.wiki.cache import AnswerCache
 from rdvi.wiki.pages import Found, Page
@@ -25,6 +26,7 @@ _REST_AFTER_FAILURE_SECONDS = 5
 _MAX_RETRY_AFTER_SECONDS = 3600
 # Once the first allowance is spent, labelling waits for at most this share of its time.
 _WAITING_SHARE = 0.1
+_FAILURES = (WikiError, sqlite3.Error, ValueError, LookupError, TypeError, AttributeError)
 
 log = structlog.get_logger()
 
@@ -68,6 +70,13 @@ class LiveWiki:
         if not self._options.search:
             return dict.fromkeys(texts, ())
         return await self._find("search", language, texts)
+
+    async def language(self) -> str:
+        """Asked now, and not from the cache."""
+        try:
+            return await self._api.language()
+        except _FAILURES as error:
+            raise UnavailableError(f"{self._api.host}: {_problem(error)}") from error
 
     async def aclose(self) -> None:
         if self._asking:
@@ -121,16 +130,8 @@ class LiveWiki:
             while self._wanted:
                 await self._ask_next()
                 self._failing = False
-        except (
-            WikiError,
-            sqlite3.Error,
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-        ) as error:
-            known = isinstance(error, WikiError | sqlite3.Error)
-            problem = str(error) if known else "its reply is not one of MediaWiki's api.php"
+        except _FAILURES as error:
+            problem = _problem(error)
             asked_rest = min(getattr(error, "retry_after", 0), _MAX_RETRY_AFTER_SECONDS)
             rest = max(asked_rest, _REST_AFTER_FAILURE_SECONDS)
             self._failing, self._resting_until = True, time.monotonic() + rest
@@ -166,6 +167,11 @@ class LiveWiki:
     async def _keep(self, *question: str, answer: object) -> None:
         seconds = _FOUND_SECONDS if answer else _MISSING_SECONDS
         await asyncio.to_thread(self._cache.put, *question, answer=answer, seconds=seconds)
+
+
+def _problem(error: Exception) -> str:
+    known = isinstance(error, WikiError | sqlite3.Error)
+    return str(error) if known else "its reply is not one of MediaWiki's api.php"
 
 
 def _fields(page: Page | None) -> dict[str, object]:

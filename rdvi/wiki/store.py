@@ -77,7 +77,7 @@ class Store:
             self._search = Search(db)
         except sqlite3.Error as error:
             raise self._unreadable(error) from error
-        self._db, self._version = db, version
+        self._db, self.version = db, version
         self._named = lru_cache(_CACHED_NAMES)(self._look_up)
         cache: LRUCache[object, Page] = LRUCache(_CACHED_CHARS, lambda page: len(page.text) + 200)
         self._page = cached(cache, key=int)(self._read_page)
@@ -173,7 +173,7 @@ class Store:
         return Page(title, url, revision, text, encoded)
 
     def _postings(self, page: int) -> Postings | None:
-        if self._version == 1:
+        if self.version == 1:
             return None
         query = "SELECT terms, numbers FROM postings WHERE page = ?"
         return Postings(*self._db.execute(query, [page]).fetchone())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import structlog
 
@@ -12,15 +13,21 @@ from rdvi.models.engines import Hardware
 from rdvi.models.local import LocalModels
 from rdvi.models.prepare import cache_folder
 from rdvi.pipeline import Pipeline
+from rdvi.settings import EngineSettings, ModelSettings, TritonSettings, WikiSettings
 from rdvi.wiki.own import OwnPages
-from rdvi.wiki.pages import Wiki
 from rdvi.wiki.store import Store
-from workers.settings import EngineSettings, ModelSettings, TritonSettings, WikiSettings
+
+if TYPE_CHECKING:
+    from rdvi.wiki.live import LiveWiki
 
 HOW_TO_GET_A_WIKI = (
     "Build a store with `rdvi wiki import DUMP --lang zh --store PATH` and pass --wiki PATH, "
     "or pass a MediaWiki's URL, or --wiki off."
 )
+
+_WIKI_WAIT_SECONDS = 60
+# For whatever labels while someone waits.
+SHORT_WIKI_WAIT_SECONDS = 3
 
 log = structlog.get_logger()
 
@@ -35,14 +42,13 @@ def assemble(
     wikis: WikiSettings,
     triton: TritonSettings | None = None,
     *,
-    wiki_wait: float = 60,
+    wiki_wait: float = _WIKI_WAIT_SECONDS,
 ) -> Pipeline:
     """Call it inside the event loop that will use it."""
-    sources = [_wiki(source, wikis, wiki_wait) for source in wikis.wiki if source.lower() != "off"]
     return Pipeline(
         bundles,
-        sources,
-        _models(bundles, models, triton),
+        [open_wiki(source, wikis, wiki_wait) for source in wikis.sources],
+        open_models(bundles, models, triton),
         own_pages=OwnPages(wikis.own_pages.expanduser()) if wikis.own_pages else None,
         retrieval=wikis.retrieval(),
         loaded_first=loaded_first(bundles, models.lang),
@@ -61,7 +67,7 @@ def warn_without_wiki(wikis: WikiSettings) -> None:
         log.warning("no_wiki", advice=f"Labels will have no evidence. {HOW_TO_GET_A_WIKI}")
 
 
-def _models(
+def open_models(
     bundles: Mapping[str, Bundle], local: ModelSettings, remote: TritonSettings | None
 ) -> Models:
     if not remote or not remote.triton:
@@ -74,7 +80,9 @@ def _models(
     )
 
 
-def _wiki(source: str, settings: WikiSettings, default_wait: float) -> Wiki:
+def open_wiki(
+    source: str, settings: WikiSettings, default_wait: float = _WIKI_WAIT_SECONDS
+) -> "Store | LiveWiki":
     if "://" not in source:
         return Store(Path(source).expanduser())
     if not source.lower().startswith(("http://", "https://")):
@@ -82,7 +90,7 @@ def _wiki(source: str, settings: WikiSettings, default_wait: float) -> Wiki:
     from rdvi.wiki.live import LiveOptions, LiveWiki
 
     options = LiveOptions(
-        cache=cache_folder() / "live-wiki.db",
+        cache=cache_folder() / "live-wiki" / "answers.db",
         wait_seconds=default_wait if settings.wiki_wait is None else settings.wiki_wait,
         contact=settings.wiki_contact,
         search=settings.wiki_search,

@@ -1,0 +1,12 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: triton, namespace: rdvi}
+spec:
+  template:
+    spec:
+      containers:
+        - name: triton
+          resources:
+            # The models start as many threads as this limit has cores.
+            requests: {cpu: "2", memory: 2560Mi}
+            limits: {cpu: "2", memory: 2560Mi}

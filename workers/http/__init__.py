@@ -1,0 +1,1 @@
+"""`rdvi serve`: the HTTP API, and the page."""
