@@ -1,5 +1,14 @@
 # Targets: worker (the default), triton (GPU) and triton-cpu. None needs the internet at run time.
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.14-slim AS base
+RUN useradd --uid 10001 --no-create-home rdvi
+ENV PATH=/opt/rdvi/bin:$PATH \
+    HOME=/tmp \
+    PYTHONDONTWRITEBYTECODE=1 \
+    RDVI_CACHE=/opt/models/cache \
+    HF_HOME=/opt/huggingface
+
+# Triton's Python backend needs numpy 1, and so an older Python.
+FROM python:3.12-slim AS backend
 RUN useradd --uid 10001 --no-create-home rdvi
 ENV PATH=/opt/rdvi/bin:$PATH \
     HOME=/tmp \
@@ -14,16 +23,17 @@ RUN /src/deploy/image/install-worker.sh /src /opt/rdvi \
  && chmod -R a+rX /opt/huggingface \
  && install -d -o rdvi /opt/models/cache/live-wiki
 
-FROM base AS triton-cpu-build
+FROM backend AS triton-cpu-build
 COPY . /src
-RUN /src/deploy/image/install-triton.sh /src /opt/rdvi && pip install --no-cache-dir --no-deps /src
+RUN /src/deploy/image/install-triton.sh /src /opt/rdvi \
+ && pip install --no-cache-dir --no-deps --ignore-requires-python /src
 
-FROM base AS triton-build
+FROM backend AS triton-build
 COPY . /src
 RUN /src/deploy/image/install-triton.sh /src /opt/rdvi torch transformers \
- && pip install --no-cache-dir --no-deps /src
+ && pip install --no-cache-dir --no-deps --ignore-requires-python /src
 
-FROM base AS triton-base
+FROM backend AS triton-base
 COPY --from=worker-build /opt/models /opt/models
 ENV HF_HUB_OFFLINE=1 LD_LIBRARY_PATH=/usr/local/lib
 USER 10001

@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# ONNX Runtime has no build for a later Python.
+PYTHON ?= python$(shell cat .python-version)
 # The public data sets, for the benchmarks. docs/models.md lists them.
 DATA ?= ../shared/data
 BENCH ?= throughput

@@ -3,10 +3,13 @@
 import asyncio
 import io
 import multiprocessing
+import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,11 +19,12 @@ import orjson
 from benchmarks.feeds import Feed
 from rdvi.assembly import assemble
 from rdvi.errors import SetupError
-from rdvi.events import Label
+from rdvi.events import Comment, Label
 from rdvi.models.bundle import open_bundles
 from rdvi.models.prepare import cache_folder
+from rdvi.pipeline import Job, Pipeline
 from rdvi.settings import ModelSettings, WikiSettings
-from rdvi.words import words
+from scripts.worker import RDVI
 from workers.label import Files, label_file
 from workers.local_commands import import_wiki
 from workers.logs import configure_logs
@@ -30,6 +34,7 @@ Result = TypeVar("Result")
 
 # What is slow to make stays here for the next run. Delete it after a change to import.
 KEPT = cache_folder() / "benchmarks"
+_WARM_UP = {"zh": "預熱一下", "en": "This only warms Them up, nothing more"}
 CPU = ModelSettings(device="cpu")
 
 
@@ -74,17 +79,44 @@ def megabytes(pid: int | str = "self", kind: str = "VmRSS") -> int:
     return int(status.partition(f"{kind}:")[2].split()[0]) // 1024
 
 
-def time_labelling(feed: Feed, wikis: WikiSettings) -> tuple[float, list[Label]]:
-    seconds, output = afresh(_label, feed, wikis)
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def timed_command(*flags: object) -> dict[str, float]:
+    """`rdvi`, from its start to its end."""
+    start = time.perf_counter()
+    process = subprocess.Popen([*RDVI, *map(str, flags)], stdout=subprocess.DEVNULL)
+    peak = 0
+    # What the system reports at a child's end starts from its parent's size.
+    while process.poll() is None:
+        with suppress(OSError, IndexError):
+            peak = megabytes(process.pid, "VmHWM")
+        time.sleep(0.02)
+    if process.returncode not in (0, 1):
+        raise RuntimeError(f"rdvi {flags[0]} failed.")
+    return {"seconds": round(time.perf_counter() - start, 2), "peak_mb": peak}
+
+
+async def warmed(pipeline: Pipeline, language: str) -> Pipeline:
+    """With its models and dictionaries loaded, which is start-up."""
+    await pipeline.label([Job(Comment(id="0", text=_WARM_UP[language]))])
+    await pipeline.warm_up()
+    return pipeline
+
+
+def time_labelling(
+    feed: Feed, wikis: WikiSettings, language: str = "zh"
+) -> tuple[float, list[Label]]:
+    seconds, output = afresh(_label, feed, wikis, language)
     return seconds, list(map(Label.model_validate_json, output.splitlines()))
 
 
-def _label(feed: Feed, wikis: WikiSettings) -> tuple[float, bytes]:
+def _label(feed: Feed, wikis: WikiSettings, language: str) -> tuple[float, bytes]:
     async def run() -> tuple[float, bytes]:
-        async with assemble(open_bundles(), CPU, wikis) as pipeline:
-            # Start-up is left out: loading the models and the dictionaries.
-            await pipeline.warm_up()
-            words("預熱")
+        async with assemble(open_bundles(languages=[language]), CPU, wikis) as pipeline:
+            await warmed(pipeline, language)
             out = io.BytesIO()
             start = time.perf_counter()
             await label_file(pipeline, Files(feed.comments, feed.news), FieldSettings(), out)

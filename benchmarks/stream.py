@@ -1,77 +1,131 @@
-"""A worker on real Kafka and Triton: its rate, its memory in an outage, and its time to ready."""
+"""A worker on real Kafka and Triton: rate, latency, memory in an outage, and time to ready."""
 
-import json
+import random
 import signal
+import threading
 import time
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import cyclopts
-from confluent_kafka import Producer
+import numpy as np
+from confluent_kafka import Consumer, Producer, TopicPartition
 
-from benchmarks.feeds import DATA, deal
-from benchmarks.labelling import megabytes, sample_store, time_labelling
+from benchmarks.brokered import broker, drain, labels_a_second, send
+from benchmarks.feeds import DATA, real_texts, write
+from benchmarks.labelling import cpu_seconds, megabytes, report, run, sample_store, time_labelling
 from rdvi.settings import WikiSettings
 from rdvi.stories import Story
-from scripts.chaos.audit import committed_lag, read_all
 from scripts.kafka import Kafka
 from scripts.triton import Triton
 from scripts.worker import WorkerProcess
 
 _OUTAGE_SECONDS = 20
+_IDLE_SECONDS = 10
 _BACKLOG = 200_000
 
 
 def measure(
-    *, data: Path = DATA, comments: int = 3000, stories: int = 1_000_000, store: Path | None = None
+    *,
+    data: Path = DATA,
+    lang: str = "zh",
+    comments: int = 3000,
+    stories: int = 1_000_000,
+    store: Path | None = None,
 ) -> None:
-    """The broker, Triton and the worker share this machine's cores.
+    """The broker, Triton, the worker and the load share this machine's cores.
 
     Parameters
     ----------
+    stories
+        How many a worker has to load at its second start. 0 leaves that and the outage out.
     store
         The default is one of the sample pages.
     """
-    store = store or sample_store(data)
+    store = store or sample_store(data, lang)
+    texts, headlines = real_texts(data, lang, 0)
+    headlines = headlines[: comments // 100]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
-        feed = deal(data, "zh", comments, 100, 0, folder)
-        file_seconds, _ = time_labelling(feed, WikiSettings(wiki=(str(store),)))
-        kafka, triton = stack.enter_context(Kafka(folder)), stack.enter_context(Triton(folder))
-        for topic in ("news", "comments"):
-            kafka.create_topic(topic, 4)
+        # Other comments on the same stories follow, for the latency.
+        more = (
+            write(texts[: comments * 3 // 2], headlines, folder).comments.read_bytes().splitlines()
+        )
+        lines, feed = more[:comments], write(texts[:comments], headlines, folder)
+        file_seconds, _ = time_labelling(feed, WikiSettings(wiki=(str(store),)), lang)
+        env = {"RDVI_LANG": lang}
+        kafka, triton = broker(folder, stack), stack.enter_context(Triton(folder, env=env))
         flags = ("--broker", kafka.address, "--triton", triton.address, "--wiki", store)
-        worker = WorkerProcess(folder / "worker.log", *flags)
+        worker = WorkerProcess(folder / "worker.log", *flags, env=env)
         stack.callback(worker.kill)
         result = {"ready_s": _seconds_to_ready(worker), "ready_mb": megabytes(worker.process.pid)}
 
-        lines = feed.comments.read_bytes().splitlines()
-        _send(kafka, "news", feed.news.read_bytes().splitlines())
-        _drain(kafka, "news")
+        send(kafka, "news", feed.news.read_bytes().splitlines())
+        drain(kafka, "news")
         start = time.time()
-        _send(kafka, "comments", lines)
-        _drain(kafka, "comments")
-        written = [each.timestamp()[1] for each in read_all(kafka.client_options(), "irony-labels")]
-        result["kafka_per_s"] = len(written) / (max(written) / 1000 - start)
+        send(kafka, "comments", lines)
+        drain(kafka, "comments")
+        result["kafka_per_s"] = rate = labels_a_second(kafka, start)
         result["file_per_s"] = comments / file_seconds
-        result["kafka_of_file"] = result["kafka_per_s"] / result["file_per_s"]
+        result["kafka_of_file"] = rate / result["file_per_s"]
+        delays = _open_loop(kafka, more[comments:], rate / 2)
+        result["median_ms"], result["p99_ms"] = 1000 * np.quantile(delays, [0.5, 0.99])
+        result["triton_mb"] = sum(map(megabytes, triton.pids()))
+        idlers = {"worker": [worker.process.pid], "triton": triton.pids()}
+        before = {name: sum(map(cpu_seconds, pids)) for name, pids in idlers.items()}
+        time.sleep(_IDLE_SECONDS)
+        for name, pids in idlers.items():
+            busy = sum(map(cpu_seconds, pids)) - before[name]
+            result[f"idle_{name}_cores"] = busy / _IDLE_SECONDS
 
-        result["before_outage_mb"] = megabytes(worker.process.pid)
-        triton.signal(signal.SIGSTOP)
-        _send(kafka, "comments", (lines[number % comments] for number in range(_BACKLOG)))
-        time.sleep(_OUTAGE_SECONDS)
-        result["in_outage_mb"] = megabytes(worker.process.pid)
-        worker.terminate()
-        triton.signal(signal.SIGCONT)
+        if stories:
+            result["before_outage_mb"] = megabytes(worker.process.pid)
+            triton.signal(signal.SIGSTOP)
+            send(kafka, "comments", (lines[number % comments] for number in range(_BACKLOG)))
+            time.sleep(_OUTAGE_SECONDS)
+            result["in_outage_mb"] = megabytes(worker.process.pid)
+            worker.terminate()
+            triton.kill()
+            triton.start()
+            kept = (
+                Story(id=f"old-{n}", title=headlines[n % len(headlines)]) for n in range(stories)
+            )
+            send(kafka, "rdvi-stories", (story.model_dump_json().encode() for story in kept))
+            result["ready_with_stories_s"] = _seconds_to_ready(worker)
+            result["with_stories_mb"] = megabytes(worker.process.pid)
+    report(**{name: round(float(value), 2) for name, value in result.items()})
 
-        titles = [title for _, title in feed.pairs]
-        kept = (Story(id=f"old-{n}", title=titles[n % comments]) for n in range(stories))
-        _send(kafka, "rdvi-stories", (story.model_dump_json().encode() for story in kept))
-        result["ready_with_stories_s"] = _seconds_to_ready(worker)
-        result["with_stories_mb"] = megabytes(worker.process.pid)
-    print(json.dumps({name: round(value, 2) for name, value in result.items()}, indent=2))
+
+def _open_loop(kafka: Kafka, lines: Sequence[bytes], rate: float) -> list[float]:
+    """Arrivals are random, and a delay counts from when its comment was due, sent or not."""
+    producer = Producer(kafka.client_options(linger_ms=0, socket_nagle_disable=True))
+    options = kafka.client_options(group_id="bench", socket_nagle_disable=True)
+    with closing(Consumer(options)) as consumer:
+        producer.list_topics("comments", 30)
+        partitions = [TopicPartition("irony-labels", index) for index in range(4)]
+        for each in partitions:
+            each.offset = consumer.get_watermark_offsets(each, 30)[1]
+        consumer.assign(partitions)
+        chance = random.Random(0)
+        times = list(accumulate((chance.expovariate(rate) for _ in lines), initial=time.time() + 2))
+
+        def produce() -> None:
+            for number, (line, due) in enumerate(zip(lines, times, strict=False)):
+                time.sleep(max(due - time.time(), 0))
+                # The label carries this header back.
+                producer.produce("comments", line, str(number), headers={"b3": str(due)})
+            producer.flush()
+
+        threading.Thread(target=produce).start()
+        delays = []
+        while (message := consumer.poll(3 + 10 / rate)) is not None:
+            delays.append(time.time() - float(dict(message.headers() or ())["b3"] or ""))
+    drain(kafka, "comments")
+    if len(delays) < 0.98 * len(lines):
+        raise RuntimeError(f"Only {len(delays)} of {len(lines)} labels came in time.")
+    return delays
 
 
 def _seconds_to_ready(worker: WorkerProcess) -> float:
@@ -80,17 +134,5 @@ def _seconds_to_ready(worker: WorkerProcess) -> float:
     return time.perf_counter() - start
 
 
-def _send(kafka: Kafka, topic: str, values: Iterable[bytes]) -> None:
-    producer = Producer(kafka.client_options(queue_buffering_max_messages=0))
-    for number, value in enumerate(values):
-        producer.produce(topic, value, str(number))
-    producer.flush()
-
-
-def _drain(kafka: Kafka, topic: str) -> None:
-    while committed_lag(kafka.client_options(), [topic]):
-        time.sleep(1)
-
-
 if __name__ == "__main__":
-    cyclopts.run(measure)
+    run(measure)

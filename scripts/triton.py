@@ -2,10 +2,11 @@
 
 import os
 import platform
-import sys
-import sysconfig
+import subprocess
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from rdvi.models.manifest import digest
@@ -21,23 +22,40 @@ from scripts.processes import (
 )
 
 _INSTALL = ROOT / "deploy/image/install-triton.sh"
-_PYTHON = sysconfig.get_python_version()
+# The backend needs numpy 1, which no later Python has.
+_PYTHONS = ("3.12", "3.11")
 _REPOSITORY = ROOT / "model_repo"
 
 
-def fetch() -> tuple[Path, Path]:
-    """The environment, and the server inside it."""
+@cache
+def _python() -> tuple[str, str]:
+    """One that Triton's backend is built for, and the folder of its shared library."""
+    ask = "import ensurepip, sysconfig; print(*sysconfig.get_config_vars('LIBDIR', 'INSTSONAME'))"
+    folders = [*os.get_exec_path(), *os.defpath.split(os.pathsep)]
+    for python in (Path(each, f"python{version}") for version in _PYTHONS for each in folders):
+        with suppress(OSError, subprocess.CalledProcessError):
+            said = subprocess.check_output([python, "-c", ask], text=True, stderr=subprocess.DEVNULL)
+            folder, library = said.strip().rsplit(maxsplit=1)
+            if ".so" in library and any(Path(folder).rglob(library)):
+                return str(python), folder
+    raise MissingPackageError(
+        f"Triton needs Python {' or '.join(_PYTHONS)} on the PATH, with its shared library: "
+        "install the system packages python3.11-venv and libpython3.11"
+    )
+
+
+def fetch() -> Path:
+    """The environment. The server is in its folder `triton`."""
     if platform.system() != "Linux":
         raise MissingPackageError("Triton's server runs only on Linux")
-    if not any(Path(sysconfig.get_config_var("LIBDIR")).rglob(f"libpython{_PYTHON}.so.1.0")):
-        raise MissingPackageError(f"Triton needs the system package libpython{_PYTHON}")
+    python, _ = _python()
     inputs = (_INSTALL, _REPOSITORY / "requirements.txt", ROOT / "constraints.txt")
-    env = DOWNLOADS / f"triton-{digest(_PYTHON, str(ROOT), *(each.read_text() for each in inputs))}"
+    env = DOWNLOADS / f"triton-{digest(python, str(ROOT), *(each.read_text() for each in inputs))}"
     if not (finished := env / "finished").exists():
-        run(_INSTALL, ROOT, env, env=os.environ | {"PYTHON": sys.executable, "PIP_COMPILE": "0"})
-        (env / f"lib/python{_PYTHON}/site-packages/rdvi.pth").write_text(f"{ROOT}\n")
+        run(_INSTALL, ROOT, env, env=os.environ | {"PYTHON": python, "PIP_COMPILE": "0"})
+        (next(env.glob("lib/*/site-packages")) / "rdvi.pth").write_text(f"{ROOT}\n")
         finished.touch()
-    return env, env / "triton"
+    return env
 
 
 class Triton(Server):
@@ -49,7 +67,8 @@ class Triton(Server):
         repository: Path = _REPOSITORY,
         grpc_at: tuple[str, int] | None = None,
     ) -> None:
-        environment, home = fetch()
+        environment = fetch()
+        home = environment / "triton"
         host, self.port = grpc_at or (LOOPBACK, free_port())
         self.http_port, self.metrics_port = free_port(), free_port()
         self.address = f"{host}:{self.port}"
@@ -72,12 +91,20 @@ class Triton(Server):
         variables = {
             # PATH is what chooses the models' environment.
             "PATH": f"{environment / 'bin'}{os.pathsep}{os.environ['PATH']}",
-            "LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR"),
+            "LD_LIBRARY_PATH": _python()[1],
             # That environment has no torch.
             "CUDA_VISIBLE_DEVICES": "",
             **(env or {}),
         }
         super().__init__(command, folder / "triton.log", self._answers, variables)
+
+    def pids(self) -> list[int]:
+        """The server's, and those of its models' processes."""
+        threads = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        return [
+            self.process.pid,
+            *(int(pid) for each in threads for pid in each.read_text().split()),
+        ]
 
     def kill(self) -> None:
         super().kill()

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from scripts.processes import ROOT, Server, free_port, http_get, run
 
 RDVI = [sys.executable, "-m", "workers"]
@@ -46,6 +48,11 @@ class WorkerProcess(Server):
 
     def probe(self, name: str) -> tuple[int, str]:
         return http_get(self.probe_port, f"/{name}")
+
+    def total(self, metric: str, **labels: str) -> float:
+        families = text_string_to_metric_families(self.probe("metrics")[1])
+        samples = (each for family in families for each in family.samples if each.name == metric)
+        return sum(each.value for each in samples if labels.items() <= each.labels.items())
 
     def logged(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in self.log.read_text().split("\n")[:-1]]

@@ -5,7 +5,6 @@ import re
 from urllib.parse import urlencode
 
 import yaml
-from prometheus_client.parser import text_string_to_metric_families
 
 from scripts.processes import LOOPBACK, ROOT, Server, free_port, http_get, require, run
 from scripts.worker import example_events
@@ -15,12 +14,6 @@ from tests.stream import comments, eventually
 MONITORING = ROOT / "deploy/monitoring"
 RULES = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"][0]["rules"]
 TRACE = ("traceparent", b"00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01")
-
-
-def total(worker, name, **labels):
-    families = text_string_to_metric_families(worker.probe("metrics")[1])
-    samples = (sample for family in families for sample in family.samples)
-    return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
 
 
 def test_each_alert_has_a_test_that_passes_and_an_entry_in_the_runbook():
@@ -42,9 +35,9 @@ def test_trace_headers_reach_labels_and_dead_letters_and_other_headers_do_not(st
     stream.labelled(2)
     results = [*stream.messages(stream.labels), *stream.messages(stream.dead)]
     assert [message.headers() for message in results] == [[TRACE]] * 3
-    assert total(worker, "rdvi_labels_total") == total(worker, "rdvi_latency_seconds_count") == 2
-    assert total(worker, "rdvi_degraded_labels_total", kind="no_news") == 1
-    assert total(worker, "rdvi_dead_letters_total", reason="invalid_json") == 1
+    assert worker.total("rdvi_labels_total") == worker.total("rdvi_latency_seconds_count") == 2
+    assert worker.total("rdvi_degraded_labels_total", kind="no_news") == 1
+    assert worker.total("rdvi_dead_letters_total", reason="invalid_json") == 1
 
 
 def test_a_worker_that_cannot_publish_shows_its_lag_and_counts_no_label(stream, kafka):
@@ -52,10 +45,10 @@ def test_a_worker_that_cannot_publish_shows_its_lag_and_counts_no_label(stream, 
     worker = stream.worker()
     with kafka.denying("WRITE", stream.labels):
         stream.send(stream.comments, comments(7))
-        eventually(lambda: total(worker, "rdvi_lag_records", topic=stream.comments) == 7)
-        eventually(lambda: total(worker, "rdvi_ready") == 0)
-        assert total(worker, "rdvi_labels_total") == 0
-    eventually(lambda: total(worker, "rdvi_labels_total") == 7)
+        eventually(lambda: worker.total("rdvi_lag_records", topic=stream.comments) == 7)
+        eventually(lambda: worker.total("rdvi_ready") == 0)
+        assert worker.total("rdvi_labels_total") == 0
+    eventually(lambda: worker.total("rdvi_labels_total") == 7)
 
 
 def test_every_query_finds_its_metrics_on_a_real_prometheus(stream, triton, tmp_path):
