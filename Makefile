@@ -1,11 +1,12 @@
 # ONNX Runtime has no build for a later Python.
 PYTHON ?= python$(shell cat .python-version)
-# The public data sets, for the benchmarks. docs/models.md lists them.
+# The public data sets, for training and the benchmarks. docs/model-card.md lists them.
 DATA ?= ../shared/data
 BENCH ?= throughput
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 
+.PRECIOUS: .venv/%.done
 .PHONY: demo test lint stack chaos bench schemas
 
 demo: .venv/base.done
@@ -33,8 +34,18 @@ chaos: .venv/stack.done
 bench: .venv/dev.done
 	@DATA="$(DATA)" $(BIN)/python -m benchmarks.$(BENCH) $(ARGS)
 
+# The bundle is build/LANGUAGE/bundle. Each step resumes, or is left out if it is done.
+bundle-%: .venv/train.done
+	test -f build/$*/ranker/manifest.json || $(BIN)/rdvi train ranker \
+		"$(DATA)/wikipedia/$*.jsonl.gz" --preset $* --out build/$*/ranker
+	test -f build/$*/wiki.db || $(BIN)/rdvi wiki import "$(DATA)/wikipedia/$*.jsonl.gz" \
+		--lang $* --model build/$*/ranker --store build/$*/wiki.db --vector-seconds 0
+	$(BIN)/rdvi train detector --data "$(DATA)" --preset $* --ranker build/$*/ranker \
+		--wiki build/$*/wiki.db --work build/$*/work --out build/$*/bundle
+
 schemas: .venv/base.done
 	$(BIN)/python -m scripts.schemas
+	$(BIN)/python -m scripts.configuration
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

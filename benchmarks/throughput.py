@@ -36,7 +36,7 @@ def bench(
     Parameters
     ----------
     data
-        The public sets and the sample pages: see docs/training.md.
+        The public sets and the sample pages: see docs/model-card.md.
     per_story
         100 is a live feed, and 2 an archive.
     untuned

@@ -70,7 +70,7 @@ class WikiSettings:
     own_pages: Path | None = None
     """Your own pages, as JSON Lines or CSV. They win over any wiki's, and edits apply at once."""
     ranking: RankingMethod | None = None
-    """How sentences are ranked. This and the next three default to what the bundle says."""
+    """`combined`, `simcse` or `bm25`. This and the next three default to what the bundle says."""
     top_k: Annotated[int, Parameter(validator=Number(gte=1, lte=10))] | None = None
     """How many segments the model reads."""
     window: Annotated[int, Parameter(validator=Number(gte=1, lte=15))] | None = None

@@ -19,7 +19,7 @@ class Page(Chrome):
     def __init__(self, downloads: Path) -> None:
         require("chromedriver", "chromium-driver")
         options = ChromeOptions()
-        flags = ["--headless", "--window-size=1200,900", "--disable-background-networking"]
+        flags = ["--headless", "--window-size=1200,1010", "--disable-background-networking"]
         # Chromium does not start as root with its sandbox.
         for flag in flags + ["--no-sandbox"] * (os.geteuid() == 0):
             options.add_argument(flag)

@@ -51,5 +51,5 @@ def check_odd(labels):
     for event in ODD:
         label = labels[str(event["id"])]
         assert label["degraded"] == (["truncated"] if event["id"] == "long" else [])
-        assert label["lang"] == "zh"
+        assert label["lang"] == ("en" if event["id"] == "mask" else "zh")
         assert label["meta"] == event.get("meta")

@@ -12,7 +12,7 @@ from rdvi.events import Comment, LineSource
 from rdvi.file_labelling import label_rows
 from rdvi.files import Row
 from rdvi.stories import StoryTable
-from scripts import schemas
+from scripts import configuration, schemas
 from scripts.processes import LOOPBACK, free_port
 from scripts.worker import EXAMPLES, RDVI
 from tests.cases import BAD, ODD, PRIVATE, check_odd
@@ -33,7 +33,8 @@ def schema(name):
     return json.loads((schemas.FOLDER / f"{name}.schema.json").read_text())
 
 
-def test_the_schemas_are_current():
+def test_the_generated_files_are_current():
+    assert configuration.PAGE.read_text() == configuration.generate()
     assert {file.name: file.read_text() for file in schemas.FOLDER.iterdir()} == schemas.generate()
 
 

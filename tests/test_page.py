@@ -43,7 +43,7 @@ def page(opened):
     page, url = opened
     page.get(url)
     page.ask("", "好")
-    page.shown("#token").send_keys(TOKEN)
+    page.shown("#token").send_keys(TOKEN + "\t")
     yield page
     loaded = page.execute_script("return performance.getEntriesByType('resource').map(e => e.name)")
     assert all(each.startswith(url) for each in loaded)

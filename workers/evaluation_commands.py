@@ -32,6 +32,7 @@ class ExperimentSettings:
     preset: tuple[str, ...] = ()
     """Changes to the language's preset, from which all variants start. Repeats."""
     seeds: Count = 3
+    """Trainings of each variant. A difference needs at least two to count."""
     jobs: Count = 1
     """Trainings at once. A large GPU has room for several."""
     work: Path | None = None
@@ -58,9 +59,11 @@ class LlmSettings:
     llm: str | None = None
     """An OpenAI-compatible endpoint, such as http://127.0.0.1:8000/v1. It sees the comments."""
     llm_model: str | None = None
+    """The model's name at that endpoint."""
     llm_key: str | None = None
     """Other users can see a flag, so prefer the variable or a file."""
     llm_key_file: Path | None = None
+    """A file that holds the key."""
     llm_options: str = "{}"
     """JSON to lay over each request. A null takes out `temperature` (0) or `max_tokens` (8)."""
     llm_rows: Count = 200

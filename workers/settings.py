@@ -28,9 +28,13 @@ class TopicSettings:
     group: str = "rdvi"
     """The consumer group. Its own topics are GROUP-stories and GROUP-retry."""
     news_topic: str = "news"
+    """Stories, which workers only read."""
     comments_topic: str = "comments"
+    """Comments, which workers only read."""
     labels_topic: str = "irony-labels"
+    """Labels, by comment id."""
     dead_letters_topic: str = "irony-dead-letters"
+    """Rejected events, with their text."""
 
     def topics(self) -> "Topics":
         from streams.topics import Topics
@@ -60,11 +64,13 @@ class KafkaSettings:
     kafka_key_password_file: Path | None = None
     """A file that holds the key's password."""
     kafka_sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
-    """How to log in."""
+    """How to log in: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."""
     kafka_username: str | None = None
+    """For SASL."""
     kafka_password: str | None = None
     """Other users can see a flag, so prefer the variable or a file."""
     kafka_password_file: Path | None = None
+    """A file that holds the password."""
 
     def connection(self) -> "Broker":
         from streams.broker import Broker, KafkaTls, Sasl

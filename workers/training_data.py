@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import orjson
+from cyclopts import Parameter
 
 from rdvi.errors import SetupError
 from rdvi.models.bundle import Bundle
@@ -15,8 +16,10 @@ from workers.settings import FieldSettings
 _PROSE_SENTENCES = 30_000
 
 
+@Parameter(name="*", group="Labelled files")
 @dataclass(frozen=True, kw_only=True)
-class FileSettings(FieldSettings):
+class FileSettings:
+    fields: FieldSettings = FieldSettings()
     news: Path | None = None
     """The stories that the comments name, as JSON Lines or CSV."""
     encoding: str = "utf-8"
@@ -26,7 +29,8 @@ class FileSettings(FieldSettings):
         """The rows in each language, the most common one first."""
         from rdvi.training.labelled_files import LabelledFiles, by_language
 
-        files = LabelledFiles(self.news, self.encoding, self.comment_field, self.news_field)
+        fields = self.fields
+        files = LabelledFiles(self.news, self.encoding, fields.comment_field, fields.news_field)
         return by_language(files.read(file), served)
 
     def split(

@@ -12,6 +12,7 @@ from typing import Literal
 
 import structlog
 
+from rdvi import meters
 from rdvi.errors import UnavailableError
 from rdvi.wiki.api import MAX_TITLES, Api, OversizedError, WikiError
 from rdvi.wiki.cache import AnswerCache
@@ -88,6 +89,8 @@ class LiveWiki:
     async def _find(self, kind: Kind, language: str, queries: Collection[str]) -> Found:
         found = await asyncio.to_thread(self._cached, kind, language, queries)
         missing = [query for query in queries if query not in found]
+        meters.LOOKUPS["live_wiki"].inc(len(queries))
+        meters.MISSES["live_wiki"].inc(len(missing))
         if not missing or time.monotonic() < self._resting_until:
             return found
         keys = [(kind, language, query) for query in missing]
