@@ -13,11 +13,12 @@ from rdvi.errors import RejectedError, UnavailableError
 from rdvi.parsing import Parser
 from streams.broker import OUTAGES, Admin, Broker, started
 from streams.lag import Ends, Lag
+from streams.progress import Progress
 from streams.records import Envelope
 from streams.topics import Topics, positions, reader
 
 _SAMPLE = 20
-_SAMPLE_SECONDS = 5
+_WAIT_SECONDS = 5
 
 
 async def check_kafka(
@@ -47,7 +48,7 @@ async def _input(lag: Lag, topic: str, kind: str, parser: Parser[Any]) -> Findin
             envelope.parse(parser)
         except RejectedError as rejection:
             problems.append(rejection.detail)
-    fact = f"{topic} has {len(ends)} partitions, and a lag of {await lag.behind(ends)}"
+    fact = f"{topic} has {len(ends)} partitions, and a lag of {await _behind(lag, ends)}"
     if not problems:
         return Finding("ok", "topic", fact)
     return Finding(
@@ -58,13 +59,21 @@ async def _input(lag: Lag, topic: str, kind: str, parser: Parser[Any]) -> Findin
     )
 
 
+async def _behind(lag: Lag, ends: Ends) -> int:
+    """A new cluster takes a moment to choose its first group's coordinator."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_WAIT_SECONDS):
+            return await Progress(_WAIT_SECONDS).with_kafka("lag", lambda: lag.behind(ends))
+    return await lag.behind(ends)
+
+
 async def _latest(consumer: AIOKafkaConsumer, ends: Ends) -> list[Envelope]:
     consumer.assign(list(ends))
     for partition, start in (await consumer.beginning_offsets(list(ends))).items():
         consumer.seek(partition, max(start, ends[partition] - _SAMPLE))
     found: list[Envelope] = []
     with suppress(TimeoutError):
-        async with asyncio.timeout(_SAMPLE_SECONDS):
+        async with asyncio.timeout(_WAIT_SECONDS):
             while len(found) < _SAMPLE and any(positions(consumer)[p] < ends[p] for p in ends):
                 for records in (await consumer.getmany(timeout_ms=200)).values():
                     found += (Envelope.of(each) for each in records if each.value is not None)

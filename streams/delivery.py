@@ -1,7 +1,7 @@
 """The delivery guarantee. `Lane._deliver` is all of it.
 
-Faust acknowledges events one by one and works out offsets from that, which loses events and stalls
-on gaps in the log. Here a batch is one fetch, and carries the positions at which that fetch ended.
+Faust acknowledges events one by one and works out offsets from that, which can lose events.
+Here a batch is one fetch, and carries the positions at which that fetch ended.
 """
 
 import asyncio

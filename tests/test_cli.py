@@ -38,7 +38,8 @@ def test_the_generated_files_are_current():
     assert {file.name: file.read_text() for file in schemas.FOLDER.iterdir()} == schemas.generate()
 
 
-def test_the_examples_are_labelled_in_order_without_torch(store):
+def test_the_examples_are_labelled_in_order_without_torch(store, models):
+    models.detector("zh")
     blocked = "import sys; sys.modules['torch'] = None; from workers.cli import main; main()"
     done = rdvi(
         *("label", COMMENTS, "--news", EXAMPLES / "news.jsonl"),

@@ -15,7 +15,7 @@ def test_a_sound_set_up_passes_and_nothing_is_created(stream):
     stream.create_inputs(comments=3)
     stream.send(stream.comments, example_events("comments"))
     code, said = doctor(stream)
-    assert code == 0
+    assert code == 0, said
     assert {line.split()[0] for line in said.splitlines()} == {"ok"}
     assert "has 3 partitions, and a lag of 8" in said
     assert not stream.partitions(stream.labels)

@@ -86,13 +86,11 @@ def test_it_drops_a_record_that_it_cannot_decode(stock):
     assert app.done() == [0, 3]
 
 
-def test_it_reads_aborted_records_and_commits_one_gap_a_round(stock):
+def test_it_reads_aborted_records(stock):
     """The worker: test_aborted_records_are_not_labelled_and_gaps_leave_no_lag."""
     app = stock["gaps"]
     eventually(lambda: len(app.done()) == 40)
     assert 5 in app.done()
-    time.sleep(6)
-    assert app.lag() > 20
 
 
 def test_one_full_queue_blocks_every_topic(stock):

@@ -102,6 +102,7 @@ async def test_a_folder_of_shards_is_one_dump_and_popular_pages_get_vectors_firs
         (shards / f"{number}.json.bz2").write_bytes(bz2.compress(lines([page])))
     clock = SimpleNamespace(monotonic=count().__next__)
     monkeypatch.setattr("rdvi.wiki.importer.time", clock)
+    monkeypatch.setattr("rdvi.wiki.importer._SENTENCES_AT_ONCE", 1)
     assert import_wiki([shards], tmp_path / "wiki.db", "zh", models.ranker("zh"), 2) == (2, 1)
     found = await Store(tmp_path / "wiki.db").lookup("zh", ["冷门", "热门"])
     assert [bool(page.encoded) for (page,) in found.values()] == [False, True]

@@ -38,7 +38,7 @@ def _sweep(title: str, section: str, setting: str, values: Sequence[float]) -> E
 EXPERIMENTS = {
     "peer": Experiment(
         "Against fully fine-tuned BERT-base",
-        {"peer": ["peer"], "served": [], "served, without teachers": ["direct"]},
+        {"peer": ["peer"], "served": []},
     ),
     "story": Experiment(
         "On stories that training has not seen", {"peer": ["peer"], "served": []}, by_story=True
