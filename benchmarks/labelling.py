@@ -11,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cyclopts
 import orjson
@@ -29,8 +29,6 @@ from workers.label import Files, label_file
 from workers.local_commands import import_wiki
 from workers.logs import configure_logs
 from workers.settings import FieldSettings
-
-Result = TypeVar("Result")
 
 # What is slow to make stays here for the next run. Delete it after a change to import.
 KEPT = cache_folder() / "benchmarks"
@@ -67,7 +65,7 @@ def sample_store(data: Path, language: str = "zh") -> Path:
     return kept_store(data / f"wikipedia/{language}.jsonl.gz", language)
 
 
-def afresh(work: Callable[..., Result], *arguments: object) -> Result:
+def afresh[Result](work: Callable[..., Result], *arguments: object) -> Result:
     """In a new process, so that every cache starts empty."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
         return fresh.submit(work, *arguments).result()

@@ -54,7 +54,7 @@ class _PlainModels:
         order = np.argsort(list(map(len, texts)))
         rows = []
         for batch in np.split(order, range(_BATCH_SIZE, len(order), _BATCH_SIZE)):
-            chosen = [texts[index] for index in batch]
+            chosen = [texts[index] for index in batch.tolist()]
             inputs = self._tokenizer(
                 chosen, padding=True, truncation=True, max_length=512, return_tensors="pt"
             )

@@ -25,7 +25,7 @@ def read(text: str) -> Reading:
     text = plain(text)
     if len(_LATIN_WORD.findall(text)) < max(2 * len(HAN.findall(text)), _MIN_LATIN_WORDS):
         return chinese.read(text)
-    # It takes a second to load, which a Chinese feed may never need.
+    # Its dictionaries take time and memory, which a Chinese feed may never need.
     from rdvi.taggers import english
 
     return english.read(text)

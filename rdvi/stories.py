@@ -76,7 +76,8 @@ class StoryTable:
             }
 
     def close(self) -> None:
-        self._db.close()
+        with self._lock:
+            self._db.close()
 
     def forget(self, kept_before: float) -> None:
         with self._lock, self._db:

@@ -15,7 +15,7 @@ _OPENING = """# Configuration
 
 <!-- `make schemas` generates this page from the settings. -->
 
-Each flag is also a variable: `--wiki-contact` is `RDVI_WIKI_CONTACT`. A flag wins over its variable.
+Each flag is also a variable: `--wiki-contact` is `RDVI_WIKI_CONTACT`. A flag wins over it.
 Where a flag repeats, commas separate the values of its variable.
 
 `RDVI_CACHE` is the folder of prepared models and a live wiki's answers, by default `~/.cache/rdvi`.
@@ -45,11 +45,11 @@ def generate() -> str:
     own: dict[str, list[str]] = {}
     shared: dict[str, dict[str, None]] = defaultdict(dict)
     for name, command in _commands(app):
-        rows, groups = [], {}
+        rows, groups = [], dict[str, None]()
         for argument in command.assemble_argument_collection(parse_docstring=True):
             if argument.show and not argument.children:
                 if argument.keys:
-                    group = str(argument.parameter.group[0].name)  # type: ignore[index, union-attr]
+                    group = str(argument.parameter.group[0].name)  # type: ignore[index]
                     shared[group][_row(argument)] = groups[group] = None
                 else:
                     rows.append(_row(argument))

@@ -28,7 +28,7 @@ def api_server(folder: Path) -> Iterator[Kubectl]:
     (tokens := folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
     run("openssl", "genrsa", "-out", key := folder / "accounts.key", 2048)
 
-    def kubectl(*flags: object, text: str | None = None) -> "subprocess.CompletedProcess[str]":
+    def kubectl(*flags: object, text: str | None = None) -> subprocess.CompletedProcess[str]:
         command = [
             tool("kubectl"),
             "--kubeconfig=/dev/null",

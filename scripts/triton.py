@@ -34,7 +34,9 @@ def _python() -> tuple[str, str]:
     folders = [*os.get_exec_path(), *os.defpath.split(os.pathsep)]
     for python in (Path(each, f"python{version}") for version in _PYTHONS for each in folders):
         with suppress(OSError, subprocess.CalledProcessError):
-            said = subprocess.check_output([python, "-c", ask], text=True, stderr=subprocess.DEVNULL)
+            said = subprocess.check_output(
+                [python, "-c", ask], text=True, stderr=subprocess.DEVNULL
+            )
             folder, library = said.strip().rsplit(maxsplit=1)
             if ".so" in library and any(Path(folder).rglob(library)):
                 return str(python), folder

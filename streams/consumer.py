@@ -6,7 +6,7 @@ This leans on the insides of faust-streaming and aiokafka, which are pinned exac
 import asyncio
 import re
 from collections.abc import Coroutine, Iterable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord
 from aiokafka.errors import CommitFailedError, KafkaConnectionError
@@ -15,8 +15,6 @@ from faust.transport.drivers import aiokafka as driver
 from streams.broker import Broker
 from streams.delivery import BATCH_RECORDS, Positions
 from streams.topics import positions, reader
-
-Result = TypeVar("Result")
 
 _SESSION_MS = 10_000
 _REBALANCE_MS = 30_000
@@ -39,7 +37,7 @@ class Owner(Protocol):
 class _Thread(driver.AIOKafkaConsumerThread):
     """Faust keeps the Kafka client in a thread, so heartbeats go on while the main loop is busy."""
 
-    consumer: "LaneConsumer"
+    consumer: LaneConsumer
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         owner = self.consumer.owner
@@ -114,7 +112,7 @@ class LaneConsumer(driver.Consumer):
         if (consumer := self._thread._consumer) and consumer._coordinator:
             await self._in_thread(check(consumer))
 
-    async def _in_thread(self, call: Coroutine[Any, Any, Result]) -> Result:
+    async def _in_thread[Result](self, call: Coroutine[Any, Any, Result]) -> Result:
         # Unlike Faust's `call_thread`, this can be cancelled and does not queue behind a fetch.
         loop = self._thread.thread_loop
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, loop))

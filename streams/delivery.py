@@ -5,7 +5,8 @@ Here a batch is one fetch, and carries the positions at which that fetch ended.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -21,8 +22,9 @@ Positions = Mapping[TopicPartition, int]
 Handler = Callable[[Sequence[ConsumerRecord]], Awaitable[list[Outgoing]]]
 
 BATCH_RECORDS = 128
-# One is at the models while the other is in retrieval or on its way to the broker.
-BATCHES_IN_FLIGHT = 2
+# Two if they are full: one is at the models while the other is in retrieval or being published.
+# More if they are small, so that a comment of a quiet feed starts at once.
+BATCHES_IN_FLIGHT = 8
 # Well under the rebalance timeout and a pod's usual grace period, 30 s each.
 DRAIN_SECONDS = 10
 
@@ -40,7 +42,7 @@ class Member(Protocol):
 
 @dataclass
 class Batch:
-    lane: "Lane"
+    lane: Lane
     records: list[ConsumerRecord]
     positions: Positions
     previous: asyncio.Event
@@ -57,7 +59,6 @@ class Lane:
         self._member = member
         self._publisher = publisher
         self._progress = progress
-        self._slots = asyncio.Semaphore(BATCHES_IN_FLIGHT)
         self._settling = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
         self._closed = False
@@ -79,7 +80,6 @@ class Lane:
                 return
         self._progress.beat(self._topic)
         batch.settled.set()
-        self._slots.release()
 
     async def deliver(self, batch: Batch, handle: Handler) -> None:
         await self._until_closed(self._deliver(batch, handle))
@@ -98,13 +98,15 @@ class Lane:
         self._progress.forget(self._topic)
 
     async def _feed(self, agent: Callable[[Batch], Awaitable[None]]) -> None:
-        """Nothing is fetched without a free slot, which bounds memory in an outage."""
+        """Nothing is fetched without room, which bounds memory in an outage."""
         previous = asyncio.Event()
         previous.set()
         reached: Positions = {}
+        flying: deque[Batch] = deque()
         self._progress.beat(self._topic)
         while True:
-            await self._slots.acquire()
+            while len(flying) == BATCHES_IN_FLIGHT or _size(flying) > BATCH_RECORDS:
+                await flying.popleft().settled.wait()
             records, positions = await self._member.fetch(self._topic)
             # Aborted records and transaction markers move a position and bring no record.
             while not records and positions.items() <= reached.items():
@@ -114,6 +116,7 @@ class Lane:
             moved = dict(positions.items() - reached.items())
             batch = Batch(self, records, moved, previous)
             reached, previous = {**reached, **positions}, batch.settled
+            flying.append(batch)
             await agent(batch)
 
     async def _until_closed(self, work: Coroutine[Any, Any, None]) -> None:
@@ -127,3 +130,7 @@ class Lane:
         await asyncio.wait([task])
         if not task.cancelled():
             task.result()
+
+
+def _size(batches: Iterable[Batch]) -> int:
+    return sum(len(batch.records) for batch in batches)

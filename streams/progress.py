@@ -5,14 +5,11 @@ import random
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import structlog
 
 from rdvi.errors import UnavailableError
 from streams.broker import OUTAGES
-
-Result = TypeVar("Result")
 
 _FIRST_DELAY_SECONDS = 0.2
 _MAX_DELAY_SECONDS = 4
@@ -67,7 +64,9 @@ class Progress:
             if self._waits.pop(token, None) and self._logged.pop(part, None):
                 log.info("pause_ended", part=part)
 
-    async def patiently(self, part: str, attempt: Callable[[], Awaitable[Result]]) -> Result:
+    async def patiently[Result](
+        self, part: str, attempt: Callable[[], Awaitable[Result]]
+    ) -> Result:
         """Outlast an outage of any length."""
         delay = _FIRST_DELAY_SECONDS
         with self.waiting(part) as because:
@@ -79,7 +78,9 @@ class Progress:
                 await asyncio.sleep(delay * random.uniform(0.5, 1))
                 delay = min(2 * delay, _MAX_DELAY_SECONDS)
 
-    async def with_kafka(self, part: str, attempt: Callable[[], Awaitable[Result]]) -> Result:
+    async def with_kafka[Result](
+        self, part: str, attempt: Callable[[], Awaitable[Result]]
+    ) -> Result:
         """aiokafka retries some errors silently and for ever, so each attempt gets a deadline."""
 
         async def bounded() -> Result:

@@ -81,7 +81,7 @@ class Publisher:
         return self._producer
 
 
-async def _send(producer: AIOKafkaProducer, record: Outgoing) -> "asyncio.Future[object]":
+async def _send(producer: AIOKafkaProducer, record: Outgoing) -> asyncio.Future[object]:
     ack: asyncio.Future[object]
     try:
         ack = await producer.send(record.topic, record.value, record.key, headers=[*record.headers])

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, Self, TypeVar
+from typing import Literal, NamedTuple, Self
 
 import orjson
 from aiokafka import ConsumerRecord
@@ -14,8 +14,6 @@ from rdvi.events import TRACE_HEADERS, DeadLetter, Event, Header, Label, Origina
 from rdvi.parsing import MAX_EVENT_BYTES, Input, Parser, check_size
 from rdvi.stories import Story
 from streams.topics import Topics
-
-Stored = TypeVar("Stored", bound=Event)
 
 # If a topic refuses less than this, the topic is at fault and not the event.
 _ORDINARY_BYTES = 32 * 1024
@@ -29,7 +27,7 @@ class Outgoing(NamedTuple):
     key: bytes | None
     value: bytes
     # What to write in its place if the topic refuses it for its size.
-    smaller: "Outgoing | None" = None
+    smaller: Outgoing | None = None
     headers: Sequence[tuple[str, bytes | None]] = ()
     on_ack: Callable[[], None] | None = None
 
@@ -79,7 +77,7 @@ class Envelope(Event):
         return parser.from_bytes(self.original.value)
 
 
-def read_own(kind: type[Stored], record: ConsumerRecord) -> Stored | None:
+def read_own[Stored: Event](kind: type[Stored], record: ConsumerRecord) -> Stored | None:
     """None for a record that we did not write. One from a later release is not ours to drop."""
     try:
         return kind.model_validate_json(record.value or b"")

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from rdvi.entities import is_place, read
 from rdvi.linking import Linker, Subject
 from rdvi.words import plain
+from scripts.worker import example_values
 from tests.wikis import store_of
 
 CHINESE = [
@@ -130,3 +131,13 @@ def test_places_are_told_from_other_names(title, text, place):
 def test_a_mention_is_a_stretch_of_its_text(text):
     for name, start, end in read(text).mentions:
         assert name.lower() == plain(text)[start:end].lower()
+
+
+def test_the_tagger_that_is_loaded_alone_is_textblobs():
+    from textblob import en
+
+    from rdvi.taggers import pattern
+
+    words = " ".join(example_values("notes", "text", "en")).split()
+    assert pattern.find_tags(words, pattern.lexicon) == en.parser.find_tags(words)
+    assert [word in pattern.spelling for word in words] == [word in en.spelling for word in words]

@@ -1,5 +1,6 @@
 """The `rdvi` command. Each command's code is imported only when it runs."""
 
+import gc
 import os
 import signal
 import sys
@@ -61,6 +62,8 @@ for parent, name, function, summary in (
 
 
 def main() -> NoReturn:
+    # A batch makes many objects and few cycles, and each full collection walks every cache.
+    gc.set_threshold(50_000)
     configure_logs(json=not sys.stderr.isatty())
     sys.exit(_run() or 0)
 

@@ -38,7 +38,7 @@ class ExperimentSettings:
     work: Path | None = None
     """Where checkpoints and finished trials are kept. The default is in the cache."""
 
-    def run(self, bundle: Bundle, serve: "Serve", data: Path, sets: tuple[Sets, Sets]) -> Any:
+    def run(self, bundle: Bundle, serve: Serve, data: Path, sets: tuple[Sets, Sets]) -> Any:
         from rdvi.experiments.study import Study
 
         language = bundle.manifest.language
@@ -71,7 +71,7 @@ class LlmSettings:
     llm_calls: Count = 1
     """Requests at once."""
 
-    def detector(self) -> "LlmDetector | None":
+    def detector(self) -> LlmDetector | None:
         from rdvi.experiments.llm import LlmDetector
 
         if not self.llm:

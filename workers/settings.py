@@ -36,7 +36,7 @@ class TopicSettings:
     dead_letters_topic: str = "irony-dead-letters"
     """Rejected events, with their text."""
 
-    def topics(self) -> "Topics":
+    def topics(self) -> Topics:
         from streams.topics import Topics
 
         return Topics(
@@ -72,7 +72,7 @@ class KafkaSettings:
     kafka_password_file: Path | None = None
     """A file that holds the password."""
 
-    def connection(self) -> "Broker":
+    def connection(self) -> Broker:
         from streams.broker import Broker, KafkaTls, Sasl
 
         password = read_secret(self.kafka_password_file) or self.kafka_password

@@ -19,7 +19,7 @@ _PROSE_SENTENCES = 30_000
 @Parameter(name="*", group="Labelled files")
 @dataclass(frozen=True, kw_only=True)
 class FileSettings:
-    fields: FieldSettings = FieldSettings()
+    fields: FieldSettings = FieldSettings()  # noqa: RUF009
     news: Path | None = None
     """The stories that the comments name, as JSON Lines or CSV."""
     encoding: str = "utf-8"

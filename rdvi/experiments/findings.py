@@ -76,7 +76,7 @@ def beside_llm(
         examples = [(question, row.ironic) for question, row in zip(asked, shown, strict=False)]
         answers = llm.detect(examples, asked[len(shown) :])
         parsed = np.array([answer is not None for answer in answers])
-        counts = {"rows": parsed.sum(), "unparsed": (~parsed).sum()}
+        counts = {"rows": float(parsed.sum()), "unparsed": float((~parsed).sum())}
         for name, flags in (("llm", answers), ("rdvi", [label.ironic for label in ours.labels])):
             flagged = np.array(flags, bool)[parsed]
             found = scores.verdicts(ours.truth[parsed], flagged) if parsed.any() else {}

@@ -43,7 +43,7 @@ def reliability_plot(curves: Mapping[str, Sequence[Mapping[str, float]]]) -> byt
     axes.set(xlabel="Probability given", ylabel="Share that is ironic", xlim=(0, 1), ylim=(0, 1))
     if len(curves) > 1:
         axes.legend()
-    return _svg(figure)
+    return as_svg(figure)
 
 
 def _embedding_plot(planes: Mapping[str, Sequence[tuple[float, float, bool]]]) -> bytes:
@@ -54,10 +54,10 @@ def _embedding_plot(planes: Mapping[str, Sequence[tuple[float, float, bool]]]) -
             x, y, _ = zip(*(point for point in points if point[2] == ironic), strict=True)
             axes.scatter(x, y, 6, colour, alpha=0.6, label="ironic" if ironic else "not ironic")
     figure.axes[0].legend()
-    return _svg(figure)
+    return as_svg(figure)
 
 
-def _svg(figure: Figure) -> bytes:
+def as_svg(figure: Figure) -> bytes:
     drawn = io.BytesIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "rdvi"}):
         figure.savefig(drawn, format="svg", metadata={"Date": None})

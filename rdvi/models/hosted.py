@@ -15,6 +15,9 @@ from rdvi.models import wire
 from rdvi.models.bundle import Bundle, loaded_first, open_bundles
 from rdvi.models.engines import Hardware
 from rdvi.models.repository import BUNDLES
+from rdvi.prompt import Question
+
+_WARM_UP_ROWS = 64
 
 
 class HostedModel:
@@ -37,9 +40,15 @@ class HostedModel:
         exported = Path(instance["model_repository"], instance["model_version"], BUNDLES)
         folders = [*[exported] * exported.exists(), *map(Path, _listed("RDVI_MODEL"))]
         self._bundles = open_bundles(folders, _listed("RDVI_LANG"))
-        self._engine = cache(lambda language: self.load(self._bundles[language], hardware))
+        self._engine = cache(lambda language: self._warm(self._bundles[language], hardware))
         for language in loaded_first(self._bundles, _listed("RDVI_LANG")):
             self._engine(language)
+
+    def _warm(self, bundle: Bundle, hardware: Hardware) -> Any:
+        """A GPU loads its kernels at their first use, which takes seconds."""
+        engine = self.load(bundle, hardware)
+        self.answer(engine, wire.from_questions([Question("ok", "ok", ("ok",))] * _WARM_UP_ROWS))
+        return engine
 
     def execute(self, requests: Sequence[Any]) -> list[Any]:
         inputs = [

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from textblob.en import lexicon, parser, spelling
-
+from rdvi.taggers.pattern import find_tags, lexicon, spelling
 from rdvi.taggers.reading import MAX_NAME_CHARS, Mention, Reading
 
 _TOKEN = re.compile(r"https?://\S+|[@#]\w+|(?:[A-Z]\.){2,}|\w+n['’]t|['’]\w+|\w+|\S")
@@ -32,7 +31,7 @@ class _Word(NamedTuple):
 def read(text: str) -> Reading:
     tokens = list(_TOKEN.finditer(text))
     spelled = [token[0] for token in tokens]
-    tags: list[str] = [tag for _, tag in parser.find_tags(spelled)]
+    tags: list[str] = [tag for _, tag in find_tags(spelled, lexicon)]
     # With a word's place at each end, for the first and the last one's neighbours.
     capitals = [False, *(word[0].isupper() and word != "I" for word in spelled), False]
     words = []

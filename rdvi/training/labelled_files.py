@@ -18,7 +18,7 @@ from rdvi.parsing import Parser, loosely
 from rdvi.pipeline import Job, language_of, story_wanted
 from rdvi.stories import StoryTable
 from rdvi.training.datasets import Row
-from rdvi.words import title_key
+from rdvi.words import plain, title_key
 
 _IRONIC = ("1", "1.0", "true", "yes", "y", "ironic", "irony", "sarcastic", "sarcasm", "是", "反讽")
 _LITERAL = ("0", "0.0", "false", "no", "n", "literal", "否", "非反讽")
@@ -38,7 +38,7 @@ log = structlog.get_logger()
 
 
 def _meaning(value: Any) -> bool:
-    if (meaning := _MEANINGS.get(loosely(str(value)))) is None:
+    if (meaning := _MEANINGS.get(loosely(plain(str(value))))) is None:
         raise ValueError(f"{str(value)[:20]!r} is unknown; write 1 for ironic and 0 for not")
     return meaning
 

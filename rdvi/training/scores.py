@@ -51,7 +51,7 @@ def verdicts(truth: Truth, flagged: Truth) -> dict[str, float]:
         "f1": f1,
         "accuracy": accuracy_score(truth, flagged),
         "macro_f1": f1_score(truth, flagged, average="macro"),
-        "false_positive_rate": flagged[~truth].sum() / max((~truth).sum(), 1),
+        "false_positive_rate": flagged[~truth].sum() / max(int((~truth).sum()), 1),
     }
 
 

@@ -104,7 +104,7 @@ def _comment(value: bytes | None) -> dict[str, Any] | None:
     try:
         event = json.loads((value or b"").decode())
         return event if isinstance(event["id"], str | int) and event["text"].strip() else None
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         return None
 
 

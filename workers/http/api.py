@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from aiohttp import web
+from aiohttp import hdrs, web
 
 from rdvi import meters
 from rdvi.batching import Batcher
@@ -18,6 +18,7 @@ from workers.http.contract import MAX_BATCH_BYTES, MAX_COMMENTS, Results
 from workers.http.replies import as_json
 
 _READ_SECONDS = 30
+_BYTES_PER_COMMENT = 64 * 1024
 
 
 class Api:
@@ -38,7 +39,7 @@ class Api:
 
     async def many(self, request: web.Request) -> web.Response:
         started = time.monotonic()
-        with self._queued(1):
+        with self._queued(_weight(request)):
             batch = await asyncio.to_thread(load_bytes, await _body(request, MAX_BATCH_BYTES))
         if not isinstance(batch, dict):
             raise RejectedError(Reason.INVALID_EVENT, 'comments: send {"comments": [...]}')
@@ -59,6 +60,12 @@ class Api:
             yield
         finally:
             self._room += comments
+
+
+def _weight(request: web.Request) -> int:
+    """Until it is read, a batch counts by its size, which bounds the memory of many uploads."""
+    size = None if hdrs.CONTENT_ENCODING in request.headers else request.content_length
+    return 1 + min(size or MAX_BATCH_BYTES, MAX_BATCH_BYTES) // _BYTES_PER_COMMENT
 
 
 async def _body(request: web.Request, limit: int) -> bytes:

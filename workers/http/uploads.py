@@ -39,7 +39,7 @@ class Uploads:
         async with self._places:
             try:
                 form = await request.clone(client_max_size=MAX_UPLOAD_BYTES).post()
-            except (ValueError, LookupError):
+            except ValueError, LookupError:
                 raise web.HTTPBadRequest(text="the body is not a form") from None
             if not isinstance(form.get("comments"), web.FileField):
                 raise web.HTTPBadRequest(text="comments: a file is required")
@@ -57,7 +57,7 @@ class Uploads:
             await reply.write(orjson.dumps(last) + b"\n")
             return reply
 
-    async def _parts(self, form: Mapping[str, object]) -> AsyncGenerator[object, None]:
+    async def _parts(self, form: Mapping[str, object]) -> AsyncGenerator[object]:
         with closing(StoryTable()) as table:
             letters = load_stories(_rows(form, "news", self._reader.news), table)
             while rejected := await asyncio.to_thread(_some, letters):
