@@ -43,7 +43,7 @@ def measure(*, data: Path = DATA, lang: str = "zh", only: tuple[str, ...] = ()) 
             return timed_command("label", feed.comments, "--news", feed.news, "--wiki", store)
 
         def long_comments(chars: int) -> Cost:
-            joined = (" ".join(texts[n : n + chars])[:chars] for n in range(100))
+            joined = (" ".join(texts[n : n + chars])[:chars] for n in range(50))
             return label(write(list(joined), headlines[:1], folder))
 
         def importing(pages: int) -> Cost:
@@ -65,14 +65,14 @@ def measure(*, data: Path = DATA, lang: str = "zh", only: tuple[str, ...] = ()) 
 
         cases: dict[str, tuple[int, Callable[[int], Cost]]] = {
             "cli_start": (1, lambda size: min((label(live(size)) for _ in range(3)), key=_seconds)),
-            "cli": (500, lambda size: label(live(size))),
-            "library": (500, lambda size: afresh(_library, live(size).pairs, store)),
-            "http": (500, lambda size: _http(live(size).pairs, store, folder, _CLIENTS)),
-            "http_one_client": (30, lambda size: _http(live(size).pairs, store, folder, 1)),
-            "long_comments": (500, long_comments),
-            "cold_pages": (60, lambda size: label(write(texts[:size], headlines[:size], folder))),
+            "cli": (200, lambda size: label(live(size))),
+            "library": (200, lambda size: afresh(_library, live(size).pairs, store)),
+            "http": (200, lambda size: _http(live(size).pairs, store, folder, _CLIENTS)),
+            "http_one_client": (20, lambda size: _http(live(size).pairs, store, folder, 1)),
+            "long_comments": (200, long_comments),
+            "cold_pages": (40, lambda size: label(write(texts[:size], headlines[:size], folder))),
             "import": (25, importing),
-            "finetune": (100, finetune),
+            "finetune": (60, finetune),
         }
         for name, (usual, cost) in cases.items():
             if name in only or not only:

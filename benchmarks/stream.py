@@ -4,7 +4,7 @@ import random
 import signal
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from itertools import accumulate
 from pathlib import Path
@@ -50,9 +50,7 @@ def measure(
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         # Other comments on the same stories follow, for the latency.
-        more = (
-            write(texts[: comments * 3 // 2], headlines, folder).comments.read_bytes().splitlines()
-        )
+        more = write(texts[: 2 * comments], headlines, folder).comments.read_bytes().splitlines()
         lines, feed = more[:comments], write(texts[:comments], headlines, folder)
         file_seconds, _ = time_labelling(feed, WikiSettings(wiki=(str(store),)), lang)
         env = {"RDVI_LANG": lang}
@@ -70,8 +68,12 @@ def measure(
         result["kafka_per_s"] = rate = labels_a_second(kafka, start)
         result["file_per_s"] = comments / file_seconds
         result["kafka_of_file"] = rate / result["file_per_s"]
-        delays = _open_loop(kafka, more[comments:], rate / 2)
-        result["median_ms"], result["p99_ms"] = 1000 * np.quantile(delays, [0.5, 0.99])
+        chance = random.Random(0)
+        gaps = {"even": lambda: 2 / rate, "random": lambda: chance.expovariate(rate / 2)}
+        for half, (name, gap) in enumerate(gaps.items()):
+            delays = _open_loop(kafka, more[comments + half :: 2], gap)
+            for share, quantile in (("median", 0.5), ("p99", 0.99)):
+                result[f"{name}_arrivals_{share}_ms"] = 1000 * float(np.quantile(delays, quantile))
         result["triton_mb"] = sum(map(megabytes, triton.pids()))
         idlers = {"worker": [worker.process.pid], "triton": triton.pids()}
         before = {name: sum(map(cpu_seconds, pids)) for name, pids in idlers.items()}
@@ -98,8 +100,8 @@ def measure(
     report(**{name: round(float(value), 2) for name, value in result.items()})
 
 
-def _open_loop(kafka: Kafka, lines: Sequence[bytes], rate: float) -> list[float]:
-    """Arrivals are random, and a delay counts from when its comment was due, sent or not."""
+def _open_loop(kafka: Kafka, lines: Sequence[bytes], gap: Callable[[], float]) -> list[float]:
+    """A delay counts from when its comment was due, sent or not."""
     producer = Producer(kafka.client_options(linger_ms=0, socket_nagle_disable=True))
     options = kafka.client_options(group_id="bench", socket_nagle_disable=True)
     with closing(Consumer(options)) as consumer:
@@ -108,8 +110,7 @@ def _open_loop(kafka: Kafka, lines: Sequence[bytes], rate: float) -> list[float]
         for each in partitions:
             each.offset = consumer.get_watermark_offsets(each, 30)[1]
         consumer.assign(partitions)
-        chance = random.Random(0)
-        times = list(accumulate((chance.expovariate(rate) for _ in lines), initial=time.time() + 2))
+        times = list(accumulate((gap() for _ in lines), initial=time.time() + 2))
 
         def produce() -> None:
             for number, (line, due) in enumerate(zip(lines, times, strict=False)):
@@ -120,7 +121,7 @@ def _open_loop(kafka: Kafka, lines: Sequence[bytes], rate: float) -> list[float]
 
         threading.Thread(target=produce).start()
         delays = []
-        while (message := consumer.poll(3 + 10 / rate)) is not None:
+        while (message := consumer.poll(4)) is not None:
             delays.append(time.time() - float(dict(message.headers() or ())["b3"] or ""))
     drain(kafka, "comments")
     if len(delays) < 0.98 * len(lines):

@@ -112,8 +112,8 @@ def reader(broker: Broker, **options: object) -> AIOKafkaConsumer:
         isolation_level="read_committed",
         auto_offset_reset="earliest",
         enable_auto_commit=False,
-        # A commit or a question can queue behind a fetch that waits at the broker.
-        fetch_max_wait_ms=100,
+        # A question, or a partition that was left out of it, queues behind a fetch that waits.
+        fetch_max_wait_ms=30,
         **options,
     )
 

@@ -8,5 +8,5 @@ spec:
         - name: triton
           resources:
             # The models start as many threads as this limit has cores.
-            requests: {cpu: "2", memory: 2560Mi}
-            limits: {cpu: "2", memory: 2560Mi}
+            requests: {cpu: "2", memory: 3Gi}
+            limits: {cpu: "2", memory: 3Gi}
