@@ -6,7 +6,7 @@ Here a batch is one fetch, and carries the positions at which that fetch ended.
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -22,6 +22,8 @@ Positions = Mapping[TopicPartition, int]
 Handler = Callable[[Sequence[ConsumerRecord]], Awaitable[list[Outgoing]]]
 
 BATCH_RECORDS = 128
+# For each topic. It is the most that a crash repeats.
+RECORDS_IN_FLIGHT = 2 * BATCH_RECORDS
 # Two if they are full: one is at the models while the other is in retrieval or being published.
 # More if they are small, so that a comment of a quiet feed starts at once.
 BATCHES_IN_FLIGHT = 8
@@ -105,7 +107,7 @@ class Lane:
         flying: deque[Batch] = deque()
         self._progress.beat(self._topic)
         while True:
-            while len(flying) == BATCHES_IN_FLIGHT or _size(flying) > BATCH_RECORDS:
+            while not _has_room(flying):
                 await flying.popleft().settled.wait()
             records, positions = await self._member.fetch(self._topic)
             # Aborted records and transaction markers move a position and bring no record.
@@ -132,5 +134,7 @@ class Lane:
             task.result()
 
 
-def _size(batches: Iterable[Batch]) -> int:
-    return sum(len(batch.records) for batch in batches)
+def _has_room(flying: Sequence[Batch]) -> bool:
+    """For one more batch, even a full one."""
+    records = sum(len(batch.records) for batch in flying)
+    return len(flying) < BATCHES_IN_FLIGHT and records + BATCH_RECORDS <= RECORDS_IN_FLIGHT

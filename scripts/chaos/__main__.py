@@ -21,7 +21,7 @@ from scripts.kafka import Kafka
 from scripts.processes import run
 from scripts.triton import Triton
 from scripts.worker import RDVI, WorkerProcess, example_store
-from streams.delivery import BATCH_RECORDS
+from streams.delivery import RECORDS_IN_FLIGHT
 
 _RECOVERY_SECONDS = 30
 _GIVE_UP_SECONDS = 120
@@ -70,7 +70,7 @@ def chaos(
     passed = (
         not any(result[name] for name in _MUST_BE_ZERO)
         and result["max_recovery_s"] <= _RECOVERY_SECONDS
-        and result["max_duplicates_per_crash"] <= 2 * 2 * BATCH_RECORDS
+        and result["max_duplicates_per_crash"] <= 2 * RECORDS_IN_FLIGHT
     )
     if passed:
         shutil.rmtree(folder)
