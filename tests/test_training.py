@@ -16,7 +16,7 @@ from rdvi.models.bundle import Bundle, open_bundles
 from rdvi.prompt import Question
 from rdvi.training import loop
 from rdvi.training.datasets import Row, load_sets, split_by_story
-from rdvi.training.detector import Trainer
+from rdvi.training.detector import Trainer, teachers_of
 from rdvi.training.examples import Example, Material, draw_epoch
 from rdvi.training.learner import Learner
 from rdvi.training.presets import Recipe, load_preset, shipped_presets
@@ -55,6 +55,17 @@ def test_a_slim_student_learns_from_its_teachers_and_each_step_is_done_once(in_t
     assert tensors["bert.encoder.layer.1.attention.self.key.bias"].shape == (16,)
     monkeypatch.setattr(loop, "fit", None)
     assert rdvi(f"{TRAIN}-again --preset tiny.json --preset student.json") == trained
+
+
+def test_each_kind_of_teacher_is_trained_with_each_seed():
+    kinds = [{}, {"recipe": {"epochs": 9}}]
+    preset = load_preset(["zh"]).changed(
+        {"distillation": {"teachers": 2, "rows": 1, "teacher": kinds}}
+    )
+    found = teachers_of(preset, preset.distillation)
+    assert [(each.recipe, seed) for each, seed in found] == [
+        (recipe, seed) for recipe in (Recipe(), Recipe(epochs=9)) for seed in (0, 1)
+    ]
 
 
 @pytest.mark.parametrize("preset", ["paper", "peer"])

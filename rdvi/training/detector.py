@@ -6,6 +6,7 @@ Each step is kept in a working folder, so a run resumes, and runs that share a s
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -69,9 +70,8 @@ class Trainer:
     def _batches(self, preset: Preset, seed: int) -> list[Sequence[Drawn]]:
         recipe, chance = preset.recipe, random.Random(seed)
         if preset.distillation:
-            teacher, rows = teacher_of(preset, preset.distillation), preset.distillation.rows
-            seeds = range(preset.distillation.teachers)
-            odds = np.mean([self.teach(teacher, rows, each)["log_odds"] for each in seeds], axis=0)
+            teachers, rows = teachers_of(preset, preset.distillation), preset.distillation.rows
+            odds = np.mean([self.teach(kind, rows, n)["log_odds"] for kind, n in teachers], axis=0)
             families = loop.batched(list(map(Drawn, self.varied(rows), odds.tolist())), SIBLINGS)
             epochs = [chance.sample(families, len(families)) for _ in range(recipe.epochs)]
             drawn = [row for epoch in epochs for family in epoch for row in family]
@@ -134,9 +134,12 @@ class Trainer:
         return load_file(once(self.work / f"{name}.safetensors", make))
 
 
-def teacher_of(preset: Preset, distillation: Distillation) -> Preset:
+def teachers_of(preset: Preset, distillation: Distillation) -> list[tuple[Preset, int]]:
+    """Each teacher's preset and seed."""
     plain = preset.model_copy(update={"recipe": Recipe(), "distillation": None})
-    return plain.changed(distillation.teacher)
+    kinds = distillation.teacher
+    presets = map(plain.changed, kinds if isinstance(kinds, list) else [kinds])
+    return list(product(presets, range(distillation.teachers)))
 
 
 def _loss(learner: Learner, preset: Preset) -> Callable[[Sequence[Drawn]], Tensor]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import orjson
 from pydantic import Field, JsonValue, ValidationError
@@ -10,6 +10,8 @@ from pydantic import Field, JsonValue, ValidationError
 from rdvi.errors import SetupError, explain
 from rdvi.models.bundle import DEFAULT_LANGUAGE
 from rdvi.models.manifest import Base, LabelWords, Retrieval, Section, Template
+
+Changes = dict[str, JsonValue]
 
 
 class Recipe(Section):
@@ -34,10 +36,12 @@ class Recipe(Section):
 class Distillation(Section):
     """The detector learns the mean answer of several teachers, on variations of the comments."""
 
+    # Of each kind, with seeds from 0.
     teachers: int = Field(ge=1)
     rows: int = Field(ge=1)
-    # How a teacher's preset differs from this one. Its recipe starts from the defaults.
-    teacher: dict[str, JsonValue]
+    # How a teacher's preset differs from this one, or a list of such kinds. Its recipe starts
+    # from the defaults.
+    teacher: Changes | Annotated[list[Changes], Field(min_length=1)]
 
 
 class Preset(Section):
