@@ -80,7 +80,7 @@ def bench(
     device: str = "cuda",
     comments: int = 10000,
     per_story: int = 100,
-    batch_size: int = 1024,
+    batch_size: int = 256,
     rounds: int = 5,
 ) -> None:
     """Check and time the engines. It fails if they disagree.
@@ -88,7 +88,7 @@ def bench(
     Parameters
     ----------
     batch_size
-        The rows that Triton joins into one call.
+        The rows that Triton joins into one call: the detector's `max_batch_size`.
     """
     if device != "cpu":
         Hardware.chosen(device, Hardware.memory_mb)
