@@ -1,9 +1,14 @@
 """From the label words' logits at the mask to the probability of irony."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
-from rdvi.models.manifest import Calibration, LabelWords
+from rdvi.models.manifest import Calibration, Detector, LabelWords
+
+# Probabilities are published to four decimals.
+STEP = 1e-4
 
 
 def log_odds(logits: NDArray[np.float32], words: LabelWords) -> NDArray[np.float64]:
@@ -14,3 +19,14 @@ def log_odds(logits: NDArray[np.float32], words: LabelWords) -> NDArray[np.float
 
 def probability(odds: NDArray[np.float64], calibration: Calibration) -> NDArray[np.float64]:
     return np.asarray(0.5 + 0.5 * np.tanh((calibration.slope * odds + calibration.intercept) / 2))
+
+
+def at_base_rate(detector: Detector, base_rate: float) -> Detector:
+    """Bayes' rule moves the probabilities. The threshold moves along, to four decimals."""
+    before, edge = detector.calibration, min(detector.threshold, 1)
+    factor = base_rate / (1 - base_rate) * (1 - before.base_rate) / before.base_rate
+    moved = {"intercept": round(before.intercept + math.log(factor), 4), "base_rate": base_rate}
+    threshold = max(round(factor * edge / (factor * edge + 1 - edge), 4), STEP)
+    return detector.model_copy(
+        update={"calibration": before.model_copy(update=moved), "threshold": threshold}
+    )

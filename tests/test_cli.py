@@ -11,6 +11,7 @@ from jsonschema import validate
 from rdvi.events import Comment, LineSource
 from rdvi.file_labelling import label_rows
 from rdvi.files import Row
+from rdvi.models.bundle import Bundle
 from rdvi.stories import StoryTable
 from scripts import configuration, schemas
 from scripts.processes import LOOPBACK, free_port
@@ -18,6 +19,10 @@ from scripts.worker import EXAMPLES, RDVI
 from tests.cases import BAD, ODD, PRIVATE, check_odd
 
 COMMENTS = EXAMPLES / "comments.jsonl"
+WITHOUT_TORCH = [
+    *(sys.executable, "-c"),
+    "import sys; sys.modules['torch'] = None; from workers.cli import main; main()",
+]
 
 
 def rdvi(*flags, program=RDVI, env=None, **options):
@@ -40,10 +45,9 @@ def test_the_generated_files_are_current():
 
 def test_the_examples_are_labelled_in_order_without_torch(store, models):
     models.detector("zh")
-    blocked = "import sys; sys.modules['torch'] = None; from workers.cli import main; main()"
     done = rdvi(
         *("label", COMMENTS, "--news", EXAMPLES / "news.jsonl"),
-        program=[sys.executable, "-c", blocked],
+        program=WITHOUT_TORCH,
         env={"RDVI_WIKI": f"off,{store}", "RDVI_NEWS_TOPIC": "only for workers"},
     )
     assert (done.returncode, done.stderr) == (0, b"")
@@ -54,7 +58,13 @@ def test_the_examples_are_labelled_in_order_without_torch(store, models):
         validate(label, schema("label"))
         assert label["source"] == {"file": str(COMMENTS), "line": line}
         assert label["evidence"]
-    missing = rdvi("train", "ranker", "x", "--out", "y", program=[sys.executable, "-c", blocked])
+
+
+def test_a_base_rate_needs_no_torch_and_training_names_its_extra(tmp_path):
+    done = rdvi("calibrate", "--base-rate", "0.1", "--out", tmp_path / "b", program=WITHOUT_TORCH)
+    assert done.returncode == 0
+    assert Bundle.open(tmp_path / "b").detector.calibration.base_rate == 0.1
+    missing = rdvi("train", "ranker", "x", "--out", "y", program=WITHOUT_TORCH)
     assert b"the `train` extra" in missing.stderr
 
 

@@ -12,6 +12,7 @@ from rdvi.errors import SetupError, needs_extra
 from rdvi.models.bundle import Bundle
 from rdvi.settings import Count, ModelSettings, Positive, WikiSettings
 from rdvi.training.datasets import Row
+from rdvi.verbalizer import at_base_rate
 from workers.training_data import FileSettings, print_json, refuse_to_overwrite
 
 Share = Annotated[float, Parameter(validator=Number(gte=0.001, lte=0.999))]
@@ -94,25 +95,24 @@ def calibrate(
     precision
         The share of flagged comments that should be ironic, such as 0.8. It needs a sample.
     """
-    with needs_extra("train"):
-        from rdvi.training import bundling, calibration
-        from rdvi.training.evaluation import label_sets
     if not file and (precision or not base_rate):
         raise SetupError("Give --base-rate, or a labelled sample, which --precision needs too.")
     refuse_to_overwrite(out)
     bundle, rows = _bundle_for(file, files, models)
     rate = base_rate or round(sum(row.ironic for row in rows) / len(rows), 4)
-    bundle = bundle.changed(detector=calibration.at_base_rate(bundle.detector, rate))
-    serve, sample = server_of(models, wikis), {"sample": rows} if rows else {}
+    bundle = bundle.changed(detector=at_base_rate(bundle.detector, rate)).with_detector(scores={})
     if rows:
+        with needs_extra("train"):
+            from rdvi.training import bundling, calibration
+            from rdvi.training.evaluation import label_sets
         warn_without_wiki(wikis)
-    if precision:
-        labelled = label_sets(serve, bundle, sample)["sample"]
-        threshold = calibration.threshold_for(precision, labelled, rate)
-        bundle = bundle.changed(
-            detector=bundle.detector.model_copy(update={"threshold": threshold})
-        )
-    bundle = bundling.scored(bundle, sample, serve, out)
+        serve, sample = server_of(models, wikis), {"sample": rows}
+        if precision:
+            labelled = label_sets(serve, bundle, sample)["sample"]
+            threshold = calibration.threshold_for(precision, labelled, rate)
+            bundle = bundle.with_detector(threshold=threshold)
+        bundle = bundling.scored(bundle, sample, serve)
+    bundle = bundle.copied(out).save()
     summary = {"model": bundle.name, "base_rate": rate, "threshold": bundle.detector.threshold}
     print_json(summary | bundle.detector.scores)
 

@@ -1,6 +1,7 @@
 """A bundle on disk: found, opened and checked."""
 
 import hashlib
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -69,6 +70,17 @@ class Bundle:
     def changed(self, **sections: object) -> "Bundle":
         """The same files under another manifest, which is not saved."""
         return Bundle(self.folder, self.manifest.model_copy(update=sections))
+
+    def with_detector(self, **fields: object) -> "Bundle":
+        return self.changed(detector=self.detector.model_copy(update=fields))
+
+    def copied(self, folder: Path, roles: Sequence[Role] = ("ranker", "detector")) -> "Bundle":
+        """The manifest is left for `save`, so that a folder with one is always whole."""
+        folder.mkdir(parents=True, exist_ok=True)
+        if not folder.samefile(self.folder):
+            for name in (name for role in roles for name in self.adapter(role).sha256):
+                shutil.copyfile(self.folder / name, folder / name)
+        return Bundle(folder, self.manifest)
 
     @cached_property
     def name(self) -> str:

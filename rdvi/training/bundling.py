@@ -1,6 +1,5 @@
 """A complete bundle from a ranker and labelled rows: retrieve, train, calibrate, score."""
 
-import shutil
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -18,6 +17,7 @@ from rdvi.training.evaluation import Labelled, Serve, label_sets, score, serving
 from rdvi.training.examples import Material
 from rdvi.training.export import save_network
 from rdvi.training.presets import Preset
+from rdvi.verbalizer import at_base_rate
 
 
 def retrieve(
@@ -65,39 +65,23 @@ def publish(source: Bundle, adapter: Tensors, dev: Sets, serve: Serve, out: Path
     """Write `source` with new weights for its detector, calibrated and scored on `dev`."""
     base_rate = source.detector.calibration.base_rate
     with TemporaryDirectory() as scratch:
-        bundle = copy(source, Path(scratch), source.manifest.ranker.sha256)
+        bundle = source.copied(Path(scratch), ["ranker"])
         base, layers = verified_base(source), source.detector.layers
         sha256 = save_network("detector", base, layers, adapter, bundle.folder)
+        fitted_on = {name: rows for name, rows in dev.items() if name not in MEASURING_ONLY}
 
-        def on_dev(**changes: object) -> list[Labelled]:
-            nonlocal bundle
-            bundle = bundle.changed(detector=bundle.detector.model_copy(update=changes))
-            fitted = {name: rows for name, rows in dev.items() if name not in MEASURING_ONLY}
-            return list(label_sets(serve, bundle, fitted).values())
+        def labelled(served: Bundle) -> list[Labelled]:
+            return list(label_sets(serve, served, fitted_on).values())
 
         # Each step is fitted to what the bundle of the step before really serves.
-        uncalibrated = on_dev(sha256=sha256, calibration=Calibration())
-        fitted = bundle.detector.model_copy(
-            update={"calibration": calibration.fit_calibration(uncalibrated)}
-        )
-        calibrated = on_dev(calibration=calibration.at_base_rate(fitted, base_rate).calibration)
-        detector = bundle.detector.model_copy(
-            update={"threshold": calibration.fit_threshold(calibrated)}
-        )
-        return scored(bundle.changed(detector=detector), dev, serve, out)
+        bundle = bundle.with_detector(sha256=sha256, calibration=Calibration())
+        bundle = bundle.with_detector(calibration=calibration.fit_calibration(labelled(bundle)))
+        bundle = bundle.changed(detector=at_base_rate(bundle.detector, base_rate))
+        bundle = bundle.with_detector(threshold=calibration.fit_threshold(labelled(bundle)))
+        return scored(bundle, dev, serve).copied(out).save()
 
 
-def scored(bundle: Bundle, sets: Sets, serve: Serve, out: Path) -> Bundle:
-    """Write a bundle to `out`, with its scores on `sets` in place of any it had."""
+def scored(bundle: Bundle, sets: Sets, serve: Serve) -> Bundle:
+    """With its scores on `sets` in place of any it had."""
     found = {name: score(each) for name, each in label_sets(serve, bundle, sets).items()}
-    bundle = bundle.changed(detector=bundle.detector.model_copy(update={"scores": found}))
-    return copy(bundle, out, {**bundle.manifest.ranker.sha256, **bundle.detector.sha256}).save()
-
-
-def copy(bundle: Bundle, folder: Path, files: dict[str, str]) -> Bundle:
-    """The manifest is left for `save`, so that a folder with one is always whole."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if not folder.samefile(bundle.folder):
-        for name in files:
-            shutil.copyfile(bundle.folder / name, folder / name)
-    return Bundle(folder, bundle.manifest)
+    return bundle.with_detector(scores=found)

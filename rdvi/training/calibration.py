@@ -10,14 +10,13 @@ from sklearn.metrics import precision_recall_curve
 from sklearn.model_selection import StratifiedKFold
 
 from rdvi.errors import SetupError
-from rdvi.models.manifest import Calibration, Detector
+from rdvi.models.manifest import Calibration
 from rdvi.training import scores
 from rdvi.training.evaluation import Labelled
+from rdvi.verbalizer import STEP
 
 # The default threshold flags at most this share of each dev set's non-ironic rows.
 _MAX_FALSE_POSITIVES = 0.15
-# Probabilities are published to four decimals.
-_STEP = 1e-4
 _FOLDS = 5
 # A precision that rests on fewer flagged rows is chance.
 _MIN_FLAGGED = 10
@@ -53,18 +52,7 @@ def fit_threshold(calibrated: Sequence[Labelled]) -> float:
         np.quantile(each.probabilities[~each.truth], 1 - _MAX_FALSE_POSITIVES, method="higher")
         for each in calibrated
     )
-    return round(float(max(ceilings)) + _STEP, 4)
-
-
-def at_base_rate(detector: Detector, base_rate: float) -> Detector:
-    """Bayes' rule moves the probabilities. The threshold moves along, to four decimals."""
-    before = detector.calibration
-    shift = logit(base_rate) - logit(before.base_rate)
-    moved = {"intercept": round(float(before.intercept + shift), 4), "base_rate": base_rate}
-    threshold = max(round(float(expit(logit(min(detector.threshold, 1)) + shift)), 4), _STEP)
-    return detector.model_copy(
-        update={"calibration": before.model_copy(update=moved), "threshold": threshold}
-    )
+    return round(float(max(ceilings)) + STEP, 4)
 
 
 def threshold_for(precision: float, sample: Labelled, base_rate: float) -> float:
@@ -86,7 +74,7 @@ def threshold_for(precision: float, sample: Labelled, base_rate: float) -> float
 def _pooled(
     sets: Sequence[Labelled], base_rate: float
 ) -> tuple[scores.Values, scores.Truth, scores.Values]:
-    chances = np.concatenate([each.probabilities for each in sets]).clip(_STEP / 2, 1 - _STEP / 2)
+    chances = np.concatenate([each.probabilities for each in sets]).clip(STEP / 2, 1 - STEP / 2)
     truths = [each.truth for each in sets]
     return logit(chances)[:, None], np.concatenate(truths), scores.weights(truths, base_rate)
 

@@ -81,7 +81,7 @@ def finetune(
         "steps": steps,
         "rows": {name: len(rows) for name, rows in parts.items()},
     }
-    source = source.changed(detector=detector.model_copy(update={"training": training}))
+    source = source.with_detector(training=training)
     bundle = publish(source, learner.adapter(), {HELD_OUT: dev}, serve, out)
     checkpoint.unlink(missing_ok=True)
     return bundle
