@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from rdvi.errors import SetupError
 from rdvi.events import Comment
 from rdvi.models.bundle import Bundle, open_bundles
+from rdvi.models.weights import slimmed
 from rdvi.prompt import Question
 from rdvi.training import loop
 from rdvi.training.datasets import Row, load_sets, split_by_story
@@ -20,6 +21,7 @@ from rdvi.training.detector import Trainer, teachers_of
 from rdvi.training.examples import Example, Material, draw_epoch
 from rdvi.training.learner import Learner
 from rdvi.training.presets import Recipe, load_preset, shipped_presets
+from rdvi.training.slimming import slim
 from rdvi.training.variations import variations
 from tests import tiny
 from tests.tiny import rdvi
@@ -40,7 +42,7 @@ def test_a_slim_student_learns_from_its_teachers_and_each_step_is_done_once(in_t
     teacher = tiny.RECIPE["recipe"] | {"lora_rank": None, "learning_rate": 2e-3}
     student = {
         "verbalizer": {"ironic": ["是", "对"], "literal": ["否", "不"]},
-        "recipe": {"heads": 1, "neurons": 24, "epochs": 1, "averaging": True},
+        "recipe": {"heads": 1, "neurons": 24, "averaging": True},
         "distillation": {
             "teachers": 2,
             "rows": 480,
@@ -51,7 +53,8 @@ def test_a_slim_student_learns_from_its_teachers_and_each_step_is_done_once(in_t
     trained = rdvi(f"{TRAIN} --preset tiny.json --preset student.json")
     assert trained["tosarcasm"]["auc"] > 0.95
     tensors = Bundle.open(Path("new")).tensors("detector")
-    assert tensors["bert.encoder.layer.1.intermediate.dense.bias"].shape == (24,)
+    neurons = [len(tensors[f"bert.encoder.layer.{n}.intermediate.dense.bias"]) for n in (0, 1)]
+    assert neurons[0] == 24 < neurons[1]
     assert tensors["bert.encoder.layer.1.attention.self.key.bias"].shape == (16,)
     monkeypatch.setattr(loop, "fit", None)
     assert rdvi(f"{TRAIN}-again --preset tiny.json --preset student.json") == trained
@@ -141,6 +144,23 @@ def test_an_adapter_holds_all_that_training_changed(in_tiny):
     restored = Learner.of(preset, learner.adapter()).answer(questions).log_odds
     assert restored == pytest.approx(learner.answer(questions).log_odds, abs=0.02)
     assert np.ptp(restored) > 0.001
+
+
+@pytest.mark.parametrize("rank", [4, None])
+def test_a_cut_detector_answers_nearly_as_before_only_thanks_to_its_repair(in_tiny, rank):
+    preset = load_preset(["tiny.json"]).changed({"recipe": {"lora_rank": rank}})
+    questions = [Question(text) for text, _ in tiny.rows(200)]
+    sets = {"a": [Example(Question(text), Question(text), label) for text, label in tiny.rows(200)]}
+    wide = Trainer(Material(sets), in_tiny / "work").adapter(preset, 0)
+    slimmer = preset.changed({"recipe": {"heads": 1, "neurons": 8}}).recipe
+    cut = slim(Learner.of(preset, wide), slimmer, questions)
+    unrepaired = cut | {name: slimmed(name, tensor, cut) for name, tensor in wide.items()}
+    before, after, plain = (
+        Learner.of(preset, each).answer(questions).log_odds for each in (wide, cut, unrepaired)
+    )
+    assert abs(after - before).mean() < min(0.05 * before.std(), abs(plain - before).mean() / 2)
+    with pytest.raises(SetupError, match="cannot keep 9 of its 2"):
+        slim(Learner.of(preset, wide), Recipe(heads=9), questions[:1])
 
 
 def test_english_sets_are_split_by_thread_and_multipico_is_never_trained_on(tmp_path):

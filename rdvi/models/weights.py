@@ -25,10 +25,10 @@ _SPELLINGS = {
 }
 # An adapter may keep only some of a layer's heads and neurons: (weights, indices, axis).
 _SLIMMED = (
-    (re.compile(r"(.*\.\d+)\.attention\.self\..*"), "kept_channels", 0),
-    (re.compile(r"(.*\.\d+)\.attention\.output\.dense\.weight"), "kept_channels", 1),
-    (re.compile(r"(.*\.\d+)\.intermediate\..*"), "kept_neurons", 0),
-    (re.compile(r"(.*\.\d+)\.output\.dense\.weight"), "kept_neurons", 1),
+    (re.compile(r"(.*\.\d+)\.attention\.self\..*(?<!lora_A)"), "kept_channels", 0),
+    (re.compile(r"(.*\.\d+)\.attention\.output\.dense\.weight(\.lora_A)?"), "kept_channels", 1),
+    (re.compile(r"(.*\.\d+)\.intermediate\..*(?<!lora_A)"), "kept_neurons", 0),
+    (re.compile(r"(.*\.\d+)\.output\.dense\.weight(\.lora_A)?"), "kept_neurons", 1),
 )
 
 Tensors = Mapping[str, NDArray[Any]]
@@ -83,15 +83,20 @@ def merged_weights(
             source = re.sub(r"(?<=\.layer\.)\d+", lambda kept: str(layers[int(kept[0])]), name)
             if source not in keys:
                 raise SetupError(f"The base model in {base} has no weight {source}.")
-            weight = pretrained.get_tensor(keys[source]).astype(np.float32)
-            for pattern, indices, axis in _SLIMMED:
-                if (layer := pattern.fullmatch(name)) and f"{layer[1]}.{indices}" in adapter:
-                    weight = weight.take(adapter[f"{layer[1]}.{indices}"], axis)
+            weight = slimmed(name, pretrained.get_tensor(keys[source]), adapter).astype(np.float32)
             if f"{name}.lora_A" in adapter:
                 up, down = (adapter[f"{name}.lora_{half}"].astype(np.float32) for half in "BA")
                 weight += up @ down
             weights[name] = weight
     return weights
+
+
+def slimmed(name: str, tensor: NDArray[Any], adapter: Tensors) -> NDArray[Any]:
+    """What is left of a tensor of full width, with the units that the adapter keeps."""
+    for pattern, indices, axis in _SLIMMED:
+        if (layer := pattern.fullmatch(name)) and f"{layer[1]}.{indices}" in adapter:
+            tensor = tensor.take(adapter[f"{layer[1]}.{indices}"], axis)
+    return tensor
 
 
 def _respelled(key: str) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 import torch
 from safetensors.numpy import load_file, save_file
-from torch import Tensor
+from torch import nn
 
 from rdvi.models.weights import Tensors
 from rdvi.prompt import Question
@@ -22,13 +22,14 @@ from rdvi.training.examples import Drawn, Material, draw_epoch
 from rdvi.training.learner import Learner
 from rdvi.training.presets import Distillation, Preset, Recipe
 from rdvi.training.pretraining import pretrain
-from rdvi.training.slimming import choose_units
+from rdvi.training.slimming import slim
 from rdvi.training.steps import named, once
 from rdvi.training.variations import SIBLINGS, variations
 
-# Units are chosen on a detector of full width, which gets this many steps first.
-_SCOUTING_STEPS = 300
-_WEIGHING_BATCHES = 64
+# The rows on which units are weighed.
+_SLIMMING_ROWS = 1024
+# A cut detector is nearly right, so it goes on at this share of the learning rate.
+_RECOVERY_SHARE = 0.4
 _PRETRAINING_RATE = 1e-4
 
 
@@ -44,26 +45,28 @@ class Trainer:
         return self._step("detector", make, preset, seed)
 
     def train(self, preset: Preset, seed: int, checkpoint: Path) -> Learner:
-        start = self._pretrained(preset)
-        return self._fit(preset, start, self._batches(preset, seed), seed, checkpoint)
-
-    def _fit(
-        self,
-        preset: Preset,
-        start: Tensors,
-        batches: Sequence[Sequence[Drawn]],
-        seed: int,
-        checkpoint: Path,
-    ) -> Learner:
+        recipe = preset.recipe
+        if recipe.heads or recipe.neurons:
+            start = self._slimmed(preset, seed)
+            rate = recipe.learning_rate * _RECOVERY_SHARE
+            preset = preset.changed({"recipe": {"epochs": 1, "learning_rate": rate}})
+        else:
+            start = self._pretrained(preset)
+        batches = self._batches(preset, seed)
         torch.manual_seed(seed * 1_000_003)
         learner = Learner.of(preset, start)
+        if preset.distillation:
+            # There are too many variations to learn by heart, and noise would blur the teachers.
+            for module in learner.network.modules():
+                if isinstance(module, nn.Dropout):
+                    module.p = 0
         loop.fit(
             learner.network,
             batches,
-            _loss(learner, preset),
+            learner.teacher_loss if preset.distillation else learner.label_loss,
             learning_rate=preset.recipe.learning_rate,
             checkpoint=checkpoint,
-            averaging=preset.recipe.averaging,
+            averaging=recipe.averaging,
         )
         return learner
 
@@ -88,22 +91,20 @@ class Trainer:
         return [Question(a, b, tuple(c)) for a, b, c in orjson.loads(kept.read_bytes())]
 
     def teach(self, teacher: Preset, rows: int, seed: int) -> Tensors:
-        """Only a teacher's answers are kept, not its weights."""
-
-        def make(result: Path, checkpoint: Path) -> None:
-            answers = self.train(teacher, seed, checkpoint).answer(self.varied(rows))
+        def make(result: Path, _: Path) -> None:
+            answers = Learner.of(teacher, self.adapter(teacher, seed)).answer(self.varied(rows))
             save_file({"log_odds": answers.log_odds.astype(np.float16)}, result)
 
         return self._step("teacher", make, teacher, rows, seed)
 
     def _pretrained(self, preset: Preset) -> Tensors:
-        recipe, kept = preset.recipe, self._slimmed(preset)
+        recipe = preset.recipe
         if not recipe.pretraining_epochs:
-            return kept
+            return {}
 
         def make(result: Path, checkpoint: Path) -> None:
             torch.manual_seed(0)
-            learner = Learner.of(preset, kept)
+            learner = Learner.of(preset, {})
             rate = _PRETRAINING_RATE * (10 if recipe.lora_rank else 1)
             pretrain(learner, self.material.comments, recipe.pretraining_epochs, rate, checkpoint)
             save_file(
@@ -111,23 +112,16 @@ class Trainer:
             )
 
         shape = recipe.model_dump(include={"layers", "lora_rank", "pretraining_epochs"})
-        units = {name: indices.tolist() for name, indices in kept.items()}
-        return self._step("pretrained", make, preset.base_model({}), shape, units)
+        return self._step("pretrained", make, preset.base_model({}), shape)
 
-    def _slimmed(self, preset: Preset) -> Tensors:
-        recipe = preset.recipe
-        if not recipe.heads and not recipe.neurons:
-            return {}
-        shape = recipe.model_dump(include={"layers", "heads", "neurons", "batch_size"})
-        scout = preset.model_copy(update={"recipe": Recipe(**shape, learning_rate=1e-3)})
+    def _slimmed(self, preset: Preset, seed: int) -> Tensors:
+        wide = preset.changed({"recipe": {"heads": None, "neurons": None}, "distillation": None})
 
-        def make(result: Path, checkpoint: Path) -> None:
-            batches = self._batches(scout, 0)
-            learner = self._fit(scout, {}, batches[:_SCOUTING_STEPS], 0, checkpoint)
-            weighed = batches[-_WEIGHING_BATCHES:]
-            save_file(choose_units(learner.network, recipe, weighed, _loss(learner, scout)), result)
+        def make(result: Path, _: Path) -> None:
+            learner = Learner.of(wide, self.adapter(wide, seed))
+            save_file(dict(slim(learner, preset.recipe, self.varied(_SLIMMING_ROWS))), result)
 
-        return self._step("units", make, scout)
+        return self._step("slimmed", make, wide, preset.recipe, seed)
 
     def _step(self, kind: str, make: Callable[[Path, Path], None], *inputs: object) -> Tensors:
         name = named(kind, self.material.digest, *inputs)
@@ -140,7 +134,3 @@ def teachers_of(preset: Preset, distillation: Distillation) -> list[tuple[Preset
     kinds = distillation.teacher
     presets = map(plain.changed, kinds if isinstance(kinds, list) else [kinds])
     return list(product(presets, range(distillation.teachers)))
-
-
-def _loss(learner: Learner, preset: Preset) -> Callable[[Sequence[Drawn]], Tensor]:
-    return learner.teacher_loss if preset.distillation else learner.label_loss

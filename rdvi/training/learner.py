@@ -67,15 +67,18 @@ class Learner:
     def adapter(self) -> dict[str, NDArray[Any]]:
         return adapter_of(self.network, self._start)
 
+    def log_odds(self, questions: Sequence[Question]) -> Tensor:
+        return self._log_odds(self._states(questions))
+
     def label_loss(self, batch: Sequence[Drawn]) -> Tensor:
         questions, *columns = zip(*batch, strict=True)
-        odds = self._log_odds(self._states(questions))
+        odds = self.log_odds(questions)
         labels, weights = torch.tensor(columns).to(odds, non_blocking=True)
         return binary_cross_entropy_with_logits(odds, labels, weights)
 
     def teacher_loss(self, batch: Sequence[Drawn]) -> Tensor:
         questions, targets, _ = zip(*batch, strict=True)
-        odds = self._log_odds(self._states(questions))
+        odds = self.log_odds(questions)
         return mse_loss(odds, torch.tensor(targets).to(odds, non_blocking=True))
 
     @torch.no_grad()

@@ -16,7 +16,8 @@ Changes = dict[str, JsonValue]
 
 class Recipe(Section):
     layers: tuple[int, ...] = Field(default=(0, 1, 2, 3, 4, 5), min_length=1)
-    # How many attention heads and feed-forward neurons each layer keeps. None keeps all.
+    # With either, the detector is trained on the labels, cut down, and trained for one more epoch.
+    # Each layer keeps so many attention heads, and on average so many feed-forward neurons.
     heads: int | None = Field(default=None, ge=1)
     neurons: int | None = Field(default=None, ge=1)
     # None trains every weight.
