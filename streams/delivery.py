@@ -8,7 +8,8 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, Protocol
 
 import structlog
@@ -47,8 +48,7 @@ class Batch:
     lane: Lane
     records: list[ConsumerRecord]
     positions: Positions
-    previous: asyncio.Event
-    settled: asyncio.Event = field(default_factory=asyncio.Event)
+    results: list[Outgoing] | None = None
 
 
 class Lane:
@@ -61,27 +61,38 @@ class Lane:
         self._member = member
         self._publisher = publisher
         self._progress = progress
+        self._unsettled: deque[Batch] = deque()
         self._settling = asyncio.Lock()
+        self._settled = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._closed = False
 
     async def _deliver(self, batch: Batch, handle: Handler) -> None:
         # 1. Every record becomes a label, a story, a retry or a dead letter. An outage waits here.
-        unsent = await handle(batch.records)
-        # 2. Batches settle in the order of their fetches, so no commit passes unfinished work.
-        await batch.previous.wait()
-        # 3. A stop or a rebalance waits for this block, and so repeats nothing.
+        batch.results = await handle(batch.records)
+        # 2. A stop or a rebalance waits for this block, and so repeats nothing.
         async with self._settling:
-            # 4. The broker acknowledges every result.
-            await self._progress.with_kafka(self._topic, lambda: self._publisher.drain(unsent))
-            # 5. Only then are the offsets committed. A crash before this repeats this one batch.
-            if not await self._progress.with_kafka(
-                self._topic, lambda: self._member.commit_positions(batch.positions)
-            ):
-                log.warning("partitions_lost", topic=self._topic, repeated=len(batch.records))
+            # 3. Batches settle in the order of their fetches, so no commit passes unfinished work.
+            # All that are ready go together, or small ones would queue for the broker.
+            ready = list(takewhile(lambda each: each.results is not None, self._unsettled))
+            if self._closed or not ready:
                 return
+            # 4. The broker acknowledges every result.
+            unsent = [result for each in ready for result in each.results or ()]
+            await self._progress.with_kafka(self._topic, lambda: self._publisher.drain(unsent))
+            # 5. Only then are the offsets committed. A crash before this repeats these batches.
+            reached = dict(position for each in ready for position in each.positions.items())
+            if not await self._progress.with_kafka(
+                self._topic, lambda: self._member.commit_positions(reached)
+            ):
+                repeated = sum(len(each.records) for each in ready)
+                log.warning("partitions_lost", topic=self._topic, repeated=repeated)
+                self._closed = True
+                return
+            for _ in ready:
+                self._unsettled.popleft()
         self._progress.beat(self._topic)
-        batch.settled.set()
+        self._settled.set()
 
     async def deliver(self, batch: Batch, handle: Handler) -> None:
         await self._until_closed(self._deliver(batch, handle))
@@ -101,24 +112,21 @@ class Lane:
 
     async def _feed(self, agent: Callable[[Batch], Awaitable[None]]) -> None:
         """Nothing is fetched without room, which bounds memory in an outage."""
-        previous = asyncio.Event()
-        previous.set()
         reached: Positions = {}
-        flying: deque[Batch] = deque()
         self._progress.beat(self._topic)
         while True:
-            while not _has_room(flying):
-                await flying.popleft().settled.wait()
+            while not _has_room(self._unsettled):
+                self._settled.clear()
+                await self._settled.wait()
             records, positions = await self._member.fetch(self._topic)
             # Aborted records and transaction markers move a position and bring no record.
             while not records and positions.items() <= reached.items():
-                if previous.is_set():
+                if not self._unsettled:
                     self._progress.beat(self._topic)
                 records, positions = await self._member.fetch(self._topic)
             moved = dict(positions.items() - reached.items())
-            batch = Batch(self, records, moved, previous)
-            reached, previous = {**reached, **positions}, batch.settled
-            flying.append(batch)
+            reached = {**reached, **positions}
+            self._unsettled.append(batch := Batch(self, records, moved))
             await agent(batch)
 
     async def _until_closed(self, work: Coroutine[Any, Any, None]) -> None:
