@@ -56,6 +56,10 @@ def test_a_slim_student_learns_from_its_teachers_and_each_step_is_done_once(in_t
     neurons = [len(tensors[f"bert.encoder.layer.{n}.intermediate.dense.bias"]) for n in (0, 1)]
     assert neurons[0] == 24 < neurons[1]
     assert tensors["bert.encoder.layer.1.attention.self.key.bias"].shape == (16,)
+    lines = [f"{text},{label}" for text, label in tiny.rows(60, "差", "妙")]
+    Path("own.csv").write_text("\n".join(["text,label", *lines]))
+    tuned = rdvi("finetune own.csv --model new --out tuned --learning-rate 0.01 --batch-size 4")
+    assert tuned["new"]["auc"] > 0.9 > tuned["old"]["auc"]
     monkeypatch.setattr(loop, "fit", None)
     assert rdvi(f"{TRAIN}-again --preset tiny.json --preset student.json") == trained
 
@@ -104,6 +108,8 @@ def test_every_preset_is_valid_in_every_language_and_the_shipped_bundles_follow_
             preset.template,
             preset.retrieval,
         )
+        recipe = preset.model_dump(mode="json", include={"recipe", "distillation"})
+        assert recipe.items() <= bundle.detector.training.items()
         for name in shipped_presets().keys() - open_bundles():
             assert load_preset([language, name]).language == language
     assert load_preset(["en", "peer"]).base == "google-bert/bert-base-uncased"

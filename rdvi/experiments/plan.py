@@ -1,10 +1,11 @@
 """Which presets each experiment compares. The first of each is what the others are measured by."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 from rdvi.errors import SetupError
-from rdvi.training.presets import Preset, read_preset
+from rdvi.training.presets import Preset
 
 _BLANK = {"before": "", "after": ""}
 
@@ -16,13 +17,7 @@ class Experiment(NamedTuple):
     by_story: bool = False
 
     def presets(self, served: Preset) -> dict[str, Preset]:
-        found = {}
-        for name, layers in self.variants.items():
-            found[name] = served
-            for layer in layers:
-                changes = read_preset(layer) if isinstance(layer, str) else layer
-                found[name] = found[name].changed(changes)
-        return found
+        return {name: reduce(Preset.changed, each, served) for name, each in self.variants.items()}
 
 
 def _direct(section: str, **changes: object) -> Sequence[str | dict[str, Any]]:

@@ -40,7 +40,7 @@ class Backend(Protocol):
 class Hardware:
     # A torch device such as "cuda:0", or None for ONNX Runtime on the CPU.
     device: str | None = None
-    # For the keys and values of headlines and segments. 512 MB hold about 29,000 tokens.
+    # For the keys and values of headlines and segments. 512 MB hold about 44,000 tokens.
     memory_mb: int = 512
 
     @classmethod

@@ -79,8 +79,11 @@ class Trainer:
             epochs = [chance.sample(families, len(families)) for _ in range(recipe.epochs)]
             drawn = [row for epoch in epochs for family in epoch for row in family]
         else:
-            sets = self.material.sets
-            drawn = [row for _ in range(recipe.epochs) for row in draw_epoch(sets, recipe, chance)]
+            drawn = [
+                row._replace(question=_as_read(row.question, preset))
+                for _ in range(recipe.epochs)
+                for row in draw_epoch(self.material.sets, recipe, chance)
+            ]
         return loop.batched(drawn, recipe.batch_size)
 
     def varied(self, rows: int) -> list[Question]:
@@ -92,7 +95,8 @@ class Trainer:
 
     def teach(self, teacher: Preset, rows: int, seed: int) -> Tensors:
         def make(result: Path, _: Path) -> None:
-            answers = Learner.of(teacher, self.adapter(teacher, seed)).answer(self.varied(rows))
+            questions = [_as_read(each, teacher) for each in self.varied(rows)]
+            answers = Learner.of(teacher, self.adapter(teacher, seed)).answer(questions)
             save_file({"log_odds": answers.log_odds.astype(np.float16)}, result)
 
         return self._step("teacher", make, teacher, rows, seed)
@@ -126,6 +130,11 @@ class Trainer:
     def _step(self, kind: str, make: Callable[[Path, Path], None], *inputs: object) -> Tensors:
         name = named(kind, self.material.digest, *inputs)
         return load_file(once(self.work / f"{name}.safetensors", make))
+
+
+def _as_read(question: Question, preset: Preset) -> Question:
+    """A teacher may read fewer segments than were retrieved for its student."""
+    return question._replace(knowledge=question.knowledge[: preset.retrieval.top_k])
 
 
 def teachers_of(preset: Preset, distillation: Distillation) -> list[tuple[Preset, int]]:

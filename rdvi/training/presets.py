@@ -11,7 +11,8 @@ from rdvi.errors import SetupError, explain
 from rdvi.models.bundle import DEFAULT_LANGUAGE
 from rdvi.models.manifest import Base, LabelWords, Retrieval, Section, Template
 
-Changes = dict[str, JsonValue]
+# A preset's name, or some of its fields.
+Changes = str | dict[str, JsonValue]
 
 
 class Recipe(Section):
@@ -57,8 +58,9 @@ class Preset(Section):
     recipe: Recipe = Recipe()
     distillation: Distillation | None = None
 
-    def changed(self, changes: Mapping[str, Any]) -> Self:
-        return self.of(_laid_over(self.model_dump(mode="json"), changes))
+    def changed(self, changes: str | Mapping[str, Any]) -> Self:
+        layer = read_preset(changes) if isinstance(changes, str) else changes
+        return self.of(_laid_over(self.model_dump(mode="json"), layer))
 
     @classmethod
     def of(cls, fields: Mapping[str, Any]) -> Self:
