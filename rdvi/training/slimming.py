@@ -115,6 +115,7 @@ def _heads(
     worth: dict[tuple[int, str], Matrix], keep: int | None, count: int
 ) -> dict[tuple[int, str], Units]:
     """Every layer keeps as many, since their keys and values share one memory."""
+    _check(keep, count)
     channels = {place: each.reshape(count, -1) for place, each in worth.items() if _HEADS in place}
     return {
         place: np.arange(each.size).reshape(count, -1)[_best(each.sum(axis=1), keep)].ravel()
@@ -130,7 +131,7 @@ def _neurons(
     if not keep or not layers:
         return {}
     size = len(worth[layers[0]])
-    _best(worth[layers[0]], keep)
+    _check(keep, size)
     winners = _best(np.concatenate([worth[place] for place in layers]), keep * len(layers))
     # 64 of BERT's 3,072, since matrix kernels work in blocks.
     step = max(size // 48, 1)
@@ -141,9 +142,12 @@ def _neurons(
     }
 
 
+def _check(keep: int | None, count: int) -> None:
+    if keep and keep > count:
+        raise SetupError(f"A layer cannot keep {keep} of its {count} units.")
+
+
 def _best(worth: Matrix, keep: int | None) -> Units:
-    if keep and keep > len(worth):
-        raise SetupError(f"A layer cannot keep {keep} of its {len(worth)} units.")
     return np.sort(np.argsort(-worth)[:keep])
 
 
