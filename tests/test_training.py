@@ -2,6 +2,8 @@
 
 import json
 import random
+from collections import Counter
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +20,7 @@ from rdvi.prompt import Question
 from rdvi.training import loop
 from rdvi.training.datasets import Row, load_sets, split_by_story
 from rdvi.training.detector import Trainer, teachers_of
-from rdvi.training.examples import Example, Material, draw_epoch
+from rdvi.training.examples import SIBLINGS, Drawn, Example, Material, draw_epoch, in_families
 from rdvi.training.learner import Learner
 from rdvi.training.presets import Recipe, load_preset, shipped_presets
 from rdvi.training.slimming import slim
@@ -131,6 +133,22 @@ def test_classes_weigh_the_same_within_each_set_and_inputs_are_sometimes_dropped
             0, abs=1e-6
         )
     assert len({(bool(row.question.context), bool(row.question.knowledge)) for row in drawn}) == 4
+
+
+@given(st.lists(st.sampled_from("abcde"), max_size=80), st.integers(0, 20))
+def test_families_keep_every_row_and_put_a_storys_rows_side_by_side(stories, without_context):
+    contexts = [*stories, *[""] * without_context]
+    drawn = [Drawn(Question(str(n), context), 1) for n, context in enumerate(contexts)]
+    ordered = in_families(drawn, random.Random(0))
+    assert sorted(ordered) == sorted(drawn)
+    stretches = Counter(key for key, _ in groupby(row.question.context for row in ordered))
+    assert all(stretches[story] <= -(-rows // SIBLINGS) for story, rows in Counter(stories).items())
+
+
+def test_a_batch_mixes_stories_however_many_rows_each_has():
+    drawn = [Drawn(Question(str(n), f"story {n // 100}"), 1) for n in range(2000)]
+    for batch in loop.batched(in_families(drawn, random.Random(0)), 32)[:-1]:
+        assert len({row.question.context for row in batch}) >= 4
 
 
 @given(st.text(min_size=1).filter(str.strip), st.integers(1, 40))

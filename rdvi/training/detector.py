@@ -18,13 +18,13 @@ from torch import nn
 from rdvi.models.weights import Tensors
 from rdvi.prompt import Question
 from rdvi.training import loop
-from rdvi.training.examples import Drawn, Material, draw_epoch
+from rdvi.training.examples import SIBLINGS, Drawn, Material, draw_epoch, in_families
 from rdvi.training.learner import Learner
 from rdvi.training.presets import Distillation, Preset, Recipe
 from rdvi.training.pretraining import pretrain
 from rdvi.training.slimming import slim
 from rdvi.training.steps import named, once
-from rdvi.training.variations import SIBLINGS, variations
+from rdvi.training.variations import variations
 
 # The rows on which units are weighed.
 _SLIMMING_ROWS = 1024
@@ -79,11 +79,13 @@ class Trainer:
             epochs = [chance.sample(families, len(families)) for _ in range(recipe.epochs)]
             drawn = [row for epoch in epochs for family in epoch for row in family]
         else:
-            drawn = [
-                row._replace(question=_as_read(row.question, preset))
-                for _ in range(recipe.epochs)
-                for row in draw_epoch(self.material.sets, recipe, chance)
-            ]
+            drawn = []
+            for _ in range(recipe.epochs):
+                epoch = draw_epoch(self.material.sets, recipe, chance)
+                # In one sequence, rows have nothing to share.
+                if preset.template.attention != "full":
+                    epoch = in_families(epoch, chance)
+                drawn += [row._replace(question=_as_read(row.question, preset)) for row in epoch]
         return loop.batched(drawn, recipe.batch_size)
 
     def varied(self, rows: int) -> list[Question]:

@@ -1,6 +1,7 @@
 """Rows as the serving pipeline puts them to the detector, and how an epoch is drawn from them."""
 
 import random
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,8 @@ from rdvi.prompt import Question
 from rdvi.training.datasets import Row, Sets
 from rdvi.training.presets import Recipe
 
+# So many rows in turn share their context and knowledge, which a batch then computes once.
+SIBLINGS = 4
 _ROWS_PER_CLASS = 2000
 _RETRIEVED_AT_ONCE = 1024
 
@@ -103,6 +106,20 @@ def draw_epoch(
     drawn = [row for rows in sets.values() for row in _draw_set(rows, recipe, chance, most)]
     chance.shuffle(drawn)
     return drawn
+
+
+def in_families(drawn: Sequence[Drawn], chance: random.Random) -> list[Drawn]:
+    """The same rows, in a random order of small groups that have one context."""
+    stories = defaultdict(list)
+    for number, row in enumerate(drawn):
+        stories[row.question.context or number].append(row)
+    families = [
+        rows[start : start + SIBLINGS]
+        for rows in stories.values()
+        for start in range(0, len(rows), SIBLINGS)
+    ]
+    chance.shuffle(families)
+    return [row for family in families for row in family]
 
 
 def _draw_set(

@@ -17,7 +17,7 @@ from rdvi.training.adapters import rank_of
 from rdvi.training.bundling import publish
 from rdvi.training.datasets import Row
 from rdvi.training.evaluation import Serve, serving
-from rdvi.training.examples import Material, draw_epoch
+from rdvi.training.examples import Material, draw_epoch, in_families
 from rdvi.training.labelled_files import set_aside
 from rdvi.training.learner import Learner
 from rdvi.training.presets import Recipe
@@ -53,7 +53,8 @@ def finetune(
     material = serving(serve, source, retrieved)
     taught, checked = {"taught": material.sets["taught"]}, material.sets["checked"]
     chance = random.Random(settings.seed)
-    epochs = [draw_epoch(taught, Recipe(), chance, most=None) for _ in range(settings.epochs)]
+    draw = partial(draw_epoch, taught, Recipe(), chance, most=None)
+    epochs = [in_families(draw(), chance) for _ in range(settings.epochs)]
     batches = [batch for epoch in epochs for batch in loop.batched(epoch, settings.batch_size)]
 
     torch.manual_seed(settings.seed)

@@ -8,12 +8,10 @@ from functools import cache
 import rjieba
 
 from rdvi.prompt import Question
-from rdvi.training.examples import Material, draw_epoch
+from rdvi.training.examples import SIBLINGS, Material, draw_epoch
 from rdvi.training.presets import Recipe
 from rdvi.words import HAN
 
-# So many in a row share their context and knowledge, which a batch then computes once.
-SIBLINGS = 4
 _MAX_WORDS = 60
 _UNLABELLED_SHARE = 0.35
 _OTHER_CONTEXT_SHARE = 0.1
