@@ -35,22 +35,44 @@ async def test_triton_answers_as_the_engines_do_in_process(remote, models):
     assert np.allclose(theirs.rows, ours.rows, atol=1e-3)
 
 
-async def test_requests_are_batched_and_a_bad_one_fails_alone(triton, models):
-    def executions():
-        stats = json.loads(http_get(triton.http_port, "/v2/models/detector/stats")[1])
-        return stats["model_stats"][0]["execution_count"]
+def detector_count(triton, name):
+    return json.loads(http_get(triton.http_port, "/v2/models/detector/stats")[1])["model_stats"][0][
+        name
+    ]
 
+
+@pytest.mark.parametrize("model", ["ranker", "detector"])
+def test_no_queue_policy_keeps_the_batcher_asleep(triton, model):
+    config = json.loads(http_get(triton.http_port, f"/v2/models/{model}/config")[1])
+    assert not config["dynamic_batching"].get("default_queue_policy")
+    assert not config["dynamic_batching"]["priority_levels"]
+
+
+async def test_calls_that_are_given_up_leave_the_queue(triton, remote, monkeypatch):
+    before, calls, batch = detector_count(triton, "inference_count"), 100, [QUESTIONS[0]] * 128
+    with monkeypatch.context() as hurried:
+        hurried.setattr("rdvi.models.triton._CALL_SECONDS", 1)
+        flood = (remote.detect("zh", batch) for _ in range(calls))
+        outcomes = await asyncio.gather(*flood, return_exceptions=True)
+    given_up = sum(isinstance(each, UnavailableError) for each in outcomes)
+    assert given_up > calls / 2
+    await remote.detect("zh", [Question("好")])
+    answered = (detector_count(triton, "inference_count") - before) // len(batch)
+    assert answered < calls - given_up / 2
+
+
+async def test_requests_are_batched_and_a_bad_one_fails_alone(triton, models):
     async def ask(question):
         async with aclosing(TritonModels(triton.address)) as client:
             return (await client.detect("zh", [question]))[0]
 
-    before, good = executions(), QUESTIONS[1:30]
+    before, good = detector_count(triton, "execution_count"), QUESTIONS[1:30]
     bad = Question("坏", knowledge=(7,))
     *answers, failure = await asyncio.gather(*map(ask, [*good, bad]), return_exceptions=True)
     assert isinstance(failure, InferenceError)
     expected = [each.probability for each in await models.detect("zh", good)]
     assert [each.probability for each in answers] == pytest.approx(expected, abs=1e-5)
-    assert executions() - before < len(good)
+    assert detector_count(triton, "execution_count") - before < len(good)
 
 
 async def test_a_language_that_the_server_lacks_is_no_fault_of_the_comment(remote):

@@ -19,7 +19,7 @@ from rdvi.prompt import Question
 
 # Half of the configs' `max_batch_size`, so that Triton can join the requests of two workers.
 _ROWS_PER_CALL = 128
-# However large a batch is, it takes no more than this of the server's bounded queue.
+# However large a batch is, it takes no more than this of the server's queue.
 _CALLS_AT_ONCE = 4
 # Without a timeout, a call to a frozen server never ends.
 _CALL_SECONDS = 20
@@ -67,7 +67,6 @@ class TritonModels:
         self._address = address
         credentials = tls.credentials() if tls else None
         self._client = InferenceServerClient(address, creds=credentials, channel_args=_CHANNEL)
-        self._calls = asyncio.Semaphore(_CALLS_AT_ONCE)
 
     async def encode(self, language: str, texts: Sequence[str], ranker: str = "") -> Vectors:
         async def from_one_ranker(inputs: wire.Tensors) -> wire.Tensors:
@@ -96,8 +95,7 @@ class TritonModels:
             for name, tensor in inputs.items()
         ]
         try:
-            async with self._calls:
-                result = await self._client.infer(model, tensors, client_timeout=_CALL_SECONDS)
+            result = await self._client.infer(model, tensors, client_timeout=_CALL_SECONDS)
         except InferenceServerException as error:
             # Only our own model says that texts are to blame. Any other error is the server's.
             if error.status() == str(grpc.StatusCode.INVALID_ARGUMENT):
@@ -111,10 +109,14 @@ async def _in_parts(
 ) -> wire.Tensors:
     count = len(inputs["text"])
     inputs = {**inputs, "lang": wire.strings([language] * count)}
-    calls = [
-        asyncio.ensure_future(call({n: t[at : at + _ROWS_PER_CALL] for n, t in inputs.items()}))
-        for at in range(0, count, _ROWS_PER_CALL)
-    ]
+    # For this batch alone, or another's call to the ranker would wait for the detector.
+    slots = asyncio.Semaphore(_CALLS_AT_ONCE)
+
+    async def part(start: int) -> wire.Tensors:
+        async with slots:
+            return await call({n: t[start : start + _ROWS_PER_CALL] for n, t in inputs.items()})
+
+    calls = [asyncio.create_task(part(start)) for start in range(0, count, _ROWS_PER_CALL)]
     try:
         replies = await asyncio.gather(*calls)
     finally:
