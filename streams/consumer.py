@@ -6,6 +6,7 @@ This leans on the insides of faust-streaming and aiokafka, which are pinned exac
 import asyncio
 import re
 from collections.abc import Coroutine, Iterable
+from itertools import chain
 from typing import Any, Protocol
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord
@@ -19,6 +20,7 @@ from streams.topics import positions, reader
 _SESSION_MS = 10_000
 _REBALANCE_MS = 30_000
 _POLL_MS = 500
+_TOP_UP_MS = 10
 # A lane polls only when it has room, however long an outage lasts. Stalls are the probe's to find.
 _NEVER_MS = 10**12
 
@@ -135,6 +137,15 @@ async def _fetch(consumer: AIOKafkaConsumer, topic: str) -> tuple[list[ConsumerR
     if not partitions:  # The subscription has changed, and a rebalance is on its way.
         await asyncio.sleep(_POLL_MS / 1000)
         return [], {}
-    fetched = await consumer.getmany(*partitions, timeout_ms=_POLL_MS, max_records=BATCH_RECORDS)
+    records: list[ConsumerRecord] = []
+
+    async def take(timeout_ms: int) -> None:
+        if room := BATCH_RECORDS - len(records):
+            fetched = await consumer.getmany(*partitions, timeout_ms=timeout_ms, max_records=room)
+            records.extend(chain.from_iterable(fetched.values()))
+
+    # aiokafka holds one reply and then stops asking, so behind it more may wait at the broker.
+    await take(0)
+    await take(_TOP_UP_MS if records else _POLL_MS)
     reached = {each: offset for each, offset in positions(consumer).items() if each.topic == topic}
-    return [record for records in fetched.values() for record in records], reached
+    return records, reached

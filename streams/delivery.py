@@ -23,11 +23,11 @@ Positions = Mapping[TopicPartition, int]
 Handler = Callable[[Sequence[ConsumerRecord]], Awaitable[list[Outgoing]]]
 
 BATCH_RECORDS = 128
+# One is at the models while the other is in retrieval or being published. More would be smaller,
+# and each costs a round of calls, only to wait for the same detector.
+BATCHES_IN_FLIGHT = 2
 # For each topic. It is the most that a crash repeats.
-RECORDS_IN_FLIGHT = 2 * BATCH_RECORDS
-# Two if they are full: one is at the models while the other is in retrieval or being published.
-# More if they are small, so that a comment of a quiet feed starts at once.
-BATCHES_IN_FLIGHT = 8
+RECORDS_IN_FLIGHT = BATCHES_IN_FLIGHT * BATCH_RECORDS
 # Well under the rebalance timeout and a pod's usual grace period, 30 s each.
 DRAIN_SECONDS = 10
 
@@ -115,7 +115,7 @@ class Lane:
         reached: Positions = {}
         self._progress.beat(self._topic)
         while True:
-            while not _has_room(self._unsettled):
+            while len(self._unsettled) >= BATCHES_IN_FLIGHT:
                 self._settled.clear()
                 await self._settled.wait()
             records, positions = await self._member.fetch(self._topic)
@@ -140,9 +140,3 @@ class Lane:
         await asyncio.wait([task])
         if not task.cancelled():
             task.result()
-
-
-def _has_room(flying: Sequence[Batch]) -> bool:
-    """For one more batch, even a full one."""
-    records = sum(len(batch.records) for batch in flying)
-    return len(flying) < BATCHES_IN_FLIGHT and records + BATCH_RECORDS <= RECORDS_IN_FLIGHT

@@ -1,5 +1,6 @@
 """Events through a real worker, broker and Triton."""
 
+import asyncio
 import base64
 import json
 import signal
@@ -7,10 +8,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+from aiokafka import TopicPartition
 from confluent_kafka.admin import ConfigResource
 from jsonschema import validate
 
 from scripts.processes import require
+from streams.broker import Broker, started
+from streams.consumer import _fetch
+from streams.topics import reader
 from tests.cases import BAD, ODD, PRIVATE, check_odd
 from tests.conftest import needing_packages
 from tests.faults import POISON
@@ -18,6 +23,21 @@ from tests.stream import comments, eventually
 from tests.test_cli import schema
 
 FAULTY = [sys.executable, "-m", "tests.faults"]
+
+
+async def test_a_batch_takes_what_has_piled_up_behind_the_clients_last_reply(stream, monkeypatch):
+    monkeypatch.setattr("streams.consumer._TOP_UP_MS", 20_000)
+    stream.create_inputs()
+    partition = TopicPartition(stream.comments, 0)
+    stream.send(stream.comments, comments(1))
+    async with started(reader(Broker(stream.kafka.address))) as consumer:
+        consumer.assign([partition])
+        while not consumer.highwater(partition):
+            await asyncio.sleep(0.05)
+        stream.send(stream.comments, comments(5, first=1))
+        records, reached = await _fetch(consumer, stream.comments)
+    assert [record.offset for record in records] == list(range(6))
+    assert reached == {partition: 6}
 
 
 def test_bad_records_get_dead_letters_and_odd_ones_get_labels(stream):
