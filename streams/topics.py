@@ -104,7 +104,7 @@ async def skip_old_comments(broker: Broker, admin: Admin, topics: Topics) -> Non
             await consumer.commit(await consumer.end_offsets(partitions))
 
 
-def reader(broker: Broker, **options: object) -> AIOKafkaConsumer:
+def reader(broker: Broker, wait_ms: int = 30, **options: object) -> AIOKafkaConsumer:
     """A consumer that sees no aborted record, skips nothing and commits nothing by itself."""
     tolerate_bad_header_names()
     return AIOKafkaConsumer(
@@ -113,7 +113,7 @@ def reader(broker: Broker, **options: object) -> AIOKafkaConsumer:
         auto_offset_reset="earliest",
         enable_auto_commit=False,
         # A question, or a partition that was left out of it, queues behind a fetch that waits.
-        fetch_max_wait_ms=30,
+        fetch_max_wait_ms=wait_ms,
         **options,
     )
 

@@ -28,6 +28,8 @@ from streams.topics import (
 _START = "start-up"
 _GROUP = "consumer group"
 _PING_SECONDS = 3
+# A new story ends the wait at once. Only questions about offsets have to sit it out.
+_STORIES_WAIT_MS = 150
 
 log = structlog.get_logger()
 
@@ -90,7 +92,8 @@ class Worker:
             inputs = (self.topics.news, self.topics.comments)
             if missing := [topic for topic in inputs if not await admin.partitions(topic)]:
                 log.warning("input_topics_missing", topics=missing)
-            consumer: Any = await attempt.enter_async_context(started(reader(self.broker)))
+            stories = reader(self.broker, _STORIES_WAIT_MS)
+            consumer: Any = await attempt.enter_async_context(started(stories))
             keep_seconds = self.retention.stories * DAY_SECONDS
             join = Join(admin, consumer, self.topics, self.progress, keep_seconds)
             await join.assign()

@@ -10,7 +10,7 @@ from transformers import BertConfig, BertModel
 
 from rdvi import verbalizer
 from rdvi.errors import SetupError
-from rdvi.models.blocks import Block
+from rdvi.models.blocks import Block, even_runs
 from rdvi.models.bundle import Bundle, open_bundles
 from rdvi.models.engines import DetectorEngine, Hardware, RankerEngine
 from rdvi.models.memory import BlockMemory
@@ -177,6 +177,14 @@ def test_a_wrong_base_model_or_a_damaged_cache_is_an_error(bundle, tmp_path, mon
     (prepare(bundle, "ranker") / "model.data").write_bytes(b"")
     with pytest.raises(SetupError, match="run `rdvi prepare`"):
         prepare(bundle, "ranker")
+
+
+@given(st.lists(st.integers(1, 192), max_size=60), st.integers(1, 8))
+def test_runs_cover_the_blocks_and_none_is_a_block_over_its_share(sizes, cores):
+    parts = even_runs([Block((0,) * size) for size in sizes], 256, cores)
+    assert [index for part in parts for index in range(len(sizes))[part]] == list(range(len(sizes)))
+    for part in parts:
+        assert 0 < sum(sizes[part]) <= min(256, sum(sizes) / cores) + max(sizes)
 
 
 def test_the_shipped_bundle_is_small(bundle):

@@ -1,7 +1,8 @@
 """Runs of tokens, packed end to end without padding, and what each may attend to."""
 
+import math
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -73,3 +74,15 @@ def runs(sizes: Sequence[int], limit: int) -> Iterator[slice]:
 
 def token_runs(blocks: Sequence[Block], limit: int) -> Iterator[slice]:
     return runs([len(block.ids) for block in blocks], limit)
+
+
+def even_runs(blocks: Sequence[Block], about: int, cores: int) -> list[slice]:
+    """Runs of nearly one size, around `about` tokens or less, and as many for each core."""
+    if not blocks:
+        return []
+    sizes = np.array([len(block.ids) for block in blocks])
+    count = cores * math.ceil(sizes.sum() / (about * cores))
+    # A block belongs to the run in which its middle falls.
+    owners = (sizes.cumsum() - sizes / 2) * count // sizes.sum()
+    cuts = (np.flatnonzero(np.diff(owners)) + 1).tolist()
+    return [slice(*bounds) for bounds in pairwise([0, *cuts, len(blocks)])]

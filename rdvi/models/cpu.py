@@ -10,7 +10,7 @@ from joblib import cpu_count
 from numpy.typing import NDArray
 from onnxruntime import InferenceSession, SessionOptions
 
-from rdvi.models.blocks import Block, Indices, pack, token_runs
+from rdvi.models.blocks import Block, Indices, even_runs, pack
 from rdvi.models.bundle import Bundle, Role
 from rdvi.models.prepare import prepare
 
@@ -65,10 +65,10 @@ class CpuBackend:
     def _in_runs(
         self, blocks: Sequence[Block], run: Callable[[InferenceSession, slice], Result]
     ) -> list[Result]:
-        """Each core takes whole runs, so none waits for another. Only a few runs share cores."""
-        parts = list(token_runs(blocks, _TOKENS_PER_RUN))
-        if len(parts) < self._threads_together:
-            return [run(self._together, part) for part in parts]
+        """Each core takes whole runs, so none waits for another. Only a few blocks share cores."""
+        parts = even_runs(blocks, _TOKENS_PER_RUN, _core_count())
+        if 0 < len(parts) < self._threads_together:
+            return [run(self._together, slice(len(blocks)))]
         return list(_cores().map(partial(run, self._alone), parts))
 
     @cached_property
