@@ -62,6 +62,21 @@ def test_a_slim_student_learns_from_its_teachers_and_each_step_is_done_once(in_t
     Path("own.csv").write_text("\n".join(["text,label", *lines]))
     tuned = rdvi("finetune own.csv --model new --out tuned --learning-rate 0.01 --batch-size 4")
     assert tuned["new"]["auc"] > 0.9 > tuned["old"]["auc"]
+
+    def only_finishing(network, batches, *_, **__):
+        fits.append(len(batches))
+        network.head.output.bias.data += 1
+
+    fits = []
+    monkeypatch.setattr(loop, "fit", only_finishing)
+    Path("finish.json").write_text(json.dumps({"distillation": {"finish_on": ["tosarcasm"]}}))
+    rdvi(f"{TRAIN}-finished --preset tiny.json --preset student.json --preset finish.json")
+    finished = Bundle.open(Path("new-finished")).tensors("detector")
+    assert len(fits) == 1
+    assert finished.keys() == tensors.keys()
+    for name, tensor in finished.items():
+        assert tensor.dtype == tensors[name].dtype
+        assert np.allclose(tensor, tensors[name] + 0.5 * (name == "head.output.bias"), atol=1e-3)
     monkeypatch.setattr(loop, "fit", None)
     assert rdvi(f"{TRAIN}-again --preset tiny.json --preset student.json") == trained
 

@@ -63,6 +63,14 @@ def adapter_of(network: Network, start: Tensors | None = None) -> dict[str, NDAr
     return {**(start or {}), **trained}
 
 
+def halfway(before: Tensors, after: Tensors) -> Tensors:
+    """The mean of two states of one adapter. Its lists of kept units are the same in both."""
+    return {
+        name: np.mean([tensor, after[name]], axis=0, dtype=float).astype(tensor.dtype)
+        for name, tensor in before.items()
+    }
+
+
 def _trained(network: Network) -> dict[str, tuple[nn.Parameter, int]]:
     """By the names under which `merged_weights` reads them, with the factor that LoRA applies."""
     found = {}

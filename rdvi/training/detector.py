@@ -18,6 +18,7 @@ from torch import nn
 from rdvi.models.weights import Tensors
 from rdvi.prompt import Question
 from rdvi.training import loop
+from rdvi.training.adapters import halfway
 from rdvi.training.examples import SIBLINGS, Drawn, Material, draw_epoch, in_families
 from rdvi.training.learner import Learner
 from rdvi.training.presets import Distillation, Preset, Recipe
@@ -30,6 +31,7 @@ from rdvi.training.variations import variations
 _SLIMMING_ROWS = 1024
 # A cut detector is nearly right, so it goes on at this share of the learning rate.
 _RECOVERY_SHARE = 0.4
+_FINISHING_EPOCHS = 2
 _PRETRAINING_RATE = 1e-4
 
 
@@ -46,12 +48,27 @@ class Trainer:
 
     def train(self, preset: Preset, seed: int, checkpoint: Path) -> Learner:
         recipe = preset.recipe
+        names = preset.distillation.finish_on if preset.distillation else ()
+        if closest := {name: rows for name, rows in self.material.sets.items() if name in names}:
+            return self._finished(preset, Material(closest), seed, checkpoint)
         if recipe.heads or recipe.neurons:
             start = self._slimmed(preset, seed)
             rate = recipe.learning_rate * _RECOVERY_SHARE
             preset = preset.changed({"recipe": {"epochs": 1, "learning_rate": rate}})
         else:
             start = self._pretrained(preset)
+        return self._fitted(preset, start, seed, checkpoint)
+
+    def _finished(self, preset: Preset, closest: Material, seed: int, checkpoint: Path) -> Learner:
+        """Half of the way there keeps most of the gain, and most of what the other sets taught."""
+        before = self.adapter(preset.changed({"distillation": {"finish_on": []}}), seed)
+        rate = preset.recipe.learning_rate * _RECOVERY_SHARE
+        recipe = {"epochs": _FINISHING_EPOCHS, "learning_rate": rate}
+        direct = preset.changed({"recipe": recipe, "distillation": None})
+        after = Trainer(closest, self.work)._fitted(direct, before, seed, checkpoint).adapter()
+        return Learner.of(preset, halfway(before, after))
+
+    def _fitted(self, preset: Preset, start: Tensors, seed: int, checkpoint: Path) -> Learner:
         batches = self._batches(preset, seed)
         torch.manual_seed(seed * 1_000_003)
         learner = Learner.of(preset, start)
@@ -66,7 +83,7 @@ class Trainer:
             learner.teacher_loss if preset.distillation else learner.label_loss,
             learning_rate=preset.recipe.learning_rate,
             checkpoint=checkpoint,
-            averaging=recipe.averaging,
+            averaging=preset.recipe.averaging,
         )
         return learner
 

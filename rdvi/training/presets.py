@@ -44,6 +44,9 @@ class Distillation(Section):
     # How a teacher's preset differs from this one, or a list of such kinds. Its recipe starts
     # from the defaults.
     teacher: Changes | Annotated[list[Changes], Field(min_length=1)]
+    # The sets that are most like a real feed. If the data has any of them, the detector then
+    # learns their labels, and keeps the mean of its weights before and after.
+    finish_on: tuple[str, ...] = ()
 
 
 class Preset(Section):
