@@ -23,7 +23,7 @@ OUTAGES = ("kill_triton", "freeze_triton", "overload_triton", "refuse_produce")
 
 _PAST_SESSION_TIMEOUT_SECONDS = 14
 _OUTAGE_SECONDS = (3, 8)
-_FLOOD_CLIENTS = 40
+_FLOOD_CALLS = 160
 
 
 def schedule(length: int, chance: random.Random) -> list[str]:
@@ -90,7 +90,7 @@ class Faults:
             self._last_a_while()
 
     def overload_triton(self) -> None:
-        """Until the server has refused requests for a while, which shows that its queue is full."""
+        """The workers' calls queue behind seconds of other work, which is then given up."""
         asyncio.run(_flood(self._triton.address, self._chance.uniform(*_OUTAGE_SECONDS)))
 
     def refuse_produce(self) -> None:
@@ -129,23 +129,10 @@ def _frozen(server: Server) -> Iterator[None]:
 
 
 async def _flood(address: str, seconds: float) -> None:
-    refused = asyncio.Event()
-
     async def press(models: TritonModels) -> None:
         while True:
-            with suppress(UnavailableError):
-                await models.detect("zh", [Question("挤" * 100)] * 2)
-                continue
-            refused.set()
-            await asyncio.sleep(0.05)
+            await models.detect("zh", [Question("挤" * 100)] * 2)
 
-    async def client() -> None:
-        async with aclosing(TritonModels(address)) as models:
-            await asyncio.gather(*(press(models) for _ in range(4)))
-
-    clients = [asyncio.create_task(client()) for _ in range(_FLOOD_CLIENTS)]
-    await asyncio.wait_for(refused.wait(), 30)
-    await asyncio.sleep(seconds)
-    for each in clients:
-        each.cancel()
-    await asyncio.wait(clients)
+    with suppress(TimeoutError, UnavailableError):
+        async with aclosing(TritonModels(address)) as models, asyncio.timeout(seconds):
+            await asyncio.gather(*(press(models) for _ in range(_FLOOD_CALLS)))
