@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rdvi.entities import link, read
 from rdvi.taggers.reading import Mention
+from rdvi.turns import in_turns
 from rdvi.wiki.own import Edition, OwnPages
 from rdvi.wiki.pages import Found, Page, Wiki
 
@@ -43,7 +44,7 @@ class Linker:
 
     async def link(self, language: str, subjects: Sequence[Subject]) -> list[Linked]:
         own = await self._own_pages()
-        readings = await asyncio.to_thread(lambda: [_read(s, language, own) for s in subjects])
+        readings = [_read(subject, language, own) async for subject in in_turns(subjects)]
         names = [{mention.name for text in texts for mention in text} for texts, *_ in readings]
         pages = {name: own.titled(language, name) for name in set().union(*names)}
         wanted = {name for name, page in pages.items() if not page}

@@ -1,14 +1,13 @@
 """Choosing segments: BM25 finds the sentences that are on topic, and SimCSE helps to rank them."""
 
 import asyncio
-import threading
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache, cached
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from rdvi import bm25, meters
@@ -17,6 +16,7 @@ from rdvi.events import Evidence
 from rdvi.models.answers import Models
 from rdvi.models.manifest import Retrieval
 from rdvi.segments import Span, anchors, postings, segment, sentences
+from rdvi.turns import in_turns
 from rdvi.wiki.pages import Page
 
 Vector = NDArray[np.float16]
@@ -26,6 +26,8 @@ _SHORTLIST = 8
 _BM25_SCALE = 8
 _LONG_PAGE_SENTENCES = 20
 _INDEXED_CHARS = 2_000_000
+# A longer page would hold up the event loop.
+_QUICKLY_INDEXED_CHARS = 5000
 _CACHED_VECTORS = 50_000
 
 
@@ -39,6 +41,10 @@ class Query(NamedTuple):
     min_overlap: float
 
 
+def _stored_postings(page: Page) -> bm25.Postings | None:
+    return page.encoded.postings if page.encoded else None
+
+
 class _Sentences:
     """One page's sentences, searchable."""
 
@@ -47,8 +53,9 @@ class _Sentences:
         self.spans = page.encoded.spans if page.encoded else sentences(page.text)
         self.anchors = list(range(len(self.spans))) if page.own else anchors(self.spans)
         self._starts = [self.spans[anchor][0] for anchor in self.anchors]
-        stored = page.encoded.postings if page.encoded else None
-        self.index = bm25.Index(stored or postings(page.text, self.spans, self.anchors))
+        self.index = bm25.Index(
+            _stored_postings(page) or postings(page.text, self.spans, self.anchors)
+        )
 
     @cached_property
     def is_place(self) -> bool:
@@ -82,19 +89,19 @@ class _Candidate(NamedTuple):
 class Ranking:
     def __init__(self, models: Models) -> None:
         self._models = models
-        indexed: LRUCache[object, _Sentences] = LRUCache(
+        self._sentences: LRUCache[Page, _Sentences] = LRUCache(
             _INDEXED_CHARS, lambda each: len(each.page.text) + 200
         )
-        self._sentences = cached(indexed, condition=threading.Condition())(_Sentences)
         self._vectors: LRUCache[tuple[str, str], Vector] = LRUCache(_CACHED_VECTORS)
 
     async def top_segments(
         self, language: str, queries: Sequence[Query], settings: Retrieval
     ) -> list[list[Evidence]]:
         with meters.timed("shortlist"):
-            shortlists = await asyncio.to_thread(
-                lambda: [self._shortlist(query, settings) for query in queries]
-            )
+            shortlists = [
+                self._shortlist(query, await self._indexed(query.pages), settings)
+                async for query in in_turns(queries)
+            ]
         asked = [index for index, shortlist in enumerate(shortlists) if shortlist]
         scores = {
             index: np.array([each.bm25 for each in shortlists[index]]) / _BM25_SCALE
@@ -113,13 +120,23 @@ class Ranking:
             for index, shortlist in enumerate(shortlists)
         ]
 
-    def _shortlist(self, query: Query, settings: Retrieval) -> list[_Candidate]:
+    async def _indexed(self, pages: Iterable[Page]) -> list[_Sentences]:
+        found = []
+        for page in pages:
+            if not (indexed := self._sentences.get(page)):
+                slow = len(page.text) > _QUICKLY_INDEXED_CHARS and not _stored_postings(page)
+                indexed = await asyncio.to_thread(_Sentences, page) if slow else _Sentences(page)
+                self._sentences[page] = indexed
+            found.append(indexed)
+        return found
+
+    def _shortlist(
+        self, query: Query, pages: Sequence[_Sentences], settings: Retrieval
+    ) -> list[_Candidate]:
         """The best sentences on topic. Ties go to the opening ones, which say what a subject is."""
         # SimCSE alone is the paper's method, and reads every sentence.
         limit = None if settings.ranking == "simcse" else _SHORTLIST * settings.top_k
-        matches = {
-            page: page.index.matches(query.keywords) for page in map(self._sentences, query.pages)
-        }
+        matches = {page: page.index.matches(query.keywords) for page in pages}
         rarities = bm25.rarities(list(matches.values()))
         candidates = [
             candidate
@@ -164,18 +181,15 @@ class Ranking:
             stored = owner.stored(ranker)
             return vectors[owner.text(anchor)] if stored is None else stored[anchor]
 
-        def compare() -> list[NDArray[np.float64]]:
-            cosines = []
-            for (query, shortlist), comment in zip(asked, comments.rows, strict=True):
-                # The paper encodes text and context as one. Apart, a headline is encoded once.
-                sought = comment.astype(np.float64)
-                if query.context:
-                    sought += vectors[query.context]
-                    sought /= np.linalg.norm(sought)
-                cosines.append(np.array(list(map(vector_of, shortlist)), np.float64) @ sought)
-            return cosines
-
-        return await asyncio.to_thread(compare)
+        cosines = []
+        async for (query, shortlist), comment in in_turns(zip(asked, comments.rows, strict=True)):
+            # The paper encodes text and context as one. Apart, a headline is encoded once.
+            sought = comment.astype(np.float64)
+            if query.context:
+                sought += vectors[query.context]
+                sought /= np.linalg.norm(sought)
+            cosines.append(np.array(list(map(vector_of, shortlist)), np.float64) @ sought)
+        return cosines
 
     async def _recurring_vectors(
         self, language: str, texts: set[str], ranker: str

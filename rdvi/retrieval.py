@@ -1,6 +1,5 @@
 """The paper's retrieval stage: from a text and its context to entities, pages and evidence."""
 
-import asyncio
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
@@ -12,6 +11,7 @@ from rdvi.linking import Linked, Linker, Subject
 from rdvi.models.answers import Models
 from rdvi.models.manifest import Retrieval
 from rdvi.ranking import Query, Ranking
+from rdvi.turns import in_turns
 from rdvi.wiki.own import OwnPages
 from rdvi.wiki.pages import Page, Wiki
 from rdvi.words import terms, words
@@ -48,12 +48,10 @@ class Retriever:
         nameless = {text for text, each in zip(texts, linked, strict=True) if not each.entities}
         with meters.timed("search"):
             hits, failed = await self.linker.search(language, nameless)
-        queries = await asyncio.to_thread(
-            lambda: [
-                _query(subject, each, hits.get(text, ()), settings)
-                for subject, each, text in zip(subjects, linked, texts, strict=True)
-            ]
-        )
+        queries = [
+            _query(subject, each, hits.get(text, ()), settings)
+            async for subject, each, text in in_turns(zip(subjects, linked, texts, strict=True))
+        ]
         ranked = await self._ranking.top_segments(language, queries, settings)
         return [
             Knowledge(

@@ -12,6 +12,7 @@ from rdvi.events import Event, News
 _BODY_NAMES = 4
 _BODY_CHARS = 5000
 _TITLE_CHARS = 4096
+_SWEPT_AT_ONCE = 2000
 
 
 class Story(Event):
@@ -80,5 +81,13 @@ class StoryTable:
             self._db.close()
 
     def forget(self, kept_before: float) -> None:
-        with self._lock, self._db:
-            self._db.execute("DELETE FROM stories WHERE kept_at < ?", [kept_before])
+        """In steps, so that `find` never waits long."""
+        ends = "SELECT (SELECT min(rowid) FROM stories), (SELECT max(rowid) FROM stories)"
+        with self._lock:
+            first, last = self._db.execute(ends).fetchone()
+        for start in range(first or 0, (last or 0) + 1, _SWEPT_AT_ONCE):
+            with self._lock, self._db:
+                self._db.execute(
+                    "DELETE FROM stories WHERE rowid >= ? AND rowid < ? AND kept_at < ?",
+                    [start, start + _SWEPT_AT_ONCE, kept_before],
+                )

@@ -16,6 +16,7 @@ from rdvi.events import Comment, News
 from rdvi.parsing import Input, Parser
 from rdvi.pipeline import Job, Pipeline, story_wanted
 from rdvi.stories import Story
+from rdvi.turns import in_turns
 from streams.join import Join
 from streams.progress import Progress
 from streams.records import Envelope, Outbox, Outgoing, read_own
@@ -64,7 +65,7 @@ class Handlers:
         self._fresh: deque[Story] = deque(maxlen=_FRESH_STORIES)
 
     async def news(self, records: Sequence[ConsumerRecord]) -> list[Outgoing]:
-        outcomes = await asyncio.to_thread(lambda: self._stories(list(map(Envelope.of, records))))
+        outcomes = await self._stories(list(map(Envelope.of, records)))
         return await self._admitted(self._topics.news, outcomes)
 
     async def comments(self, records: Sequence[ConsumerRecord]) -> list[Outgoing]:
@@ -82,7 +83,7 @@ class Handlers:
                 news.append(envelope)
             else:
                 comments.append(envelope)
-        outcomes += await asyncio.to_thread(self._stories, news)
+        outcomes += await self._stories(news)
         outcomes += await self._comments(self._topics.retry, comments)
         return [outcome.record for outcome in outcomes]
 
@@ -93,9 +94,9 @@ class Handlers:
                 await self._pipeline.fetch_ahead(self._fresh.pop())
             await asyncio.sleep(0.2)
 
-    def _stories(self, envelopes: Sequence[Envelope]) -> list[_Outcome]:
-        parsed, outcomes = self._parse(envelopes, self._intake.news)
-        for envelope, news in parsed:
+    async def _stories(self, envelopes: Sequence[Envelope]) -> list[_Outcome]:
+        parsed, outcomes = await self._parse(envelopes, self._intake.news)
+        async for envelope, news in in_turns(parsed):
             try:
                 story = Story.of(news, (envelope.original.timestamp or 0) / 1000)
             except RejectedError as rejection:
@@ -107,7 +108,7 @@ class Handlers:
         return outcomes
 
     async def _comments(self, lane: str, envelopes: Sequence[Envelope]) -> list[_Outcome]:
-        parsed, outcomes = await asyncio.to_thread(self._parse, envelopes, self._intake.comments)
+        parsed, outcomes = await self._parse(envelopes, self._intake.comments)
         complete_until, joined = await self._with_stories(lane, parsed)
         ready = []
         for envelope, job in joined:
@@ -135,7 +136,7 @@ class Handlers:
         while True:
             # Read before the table is, so that it vouches for what the table then says.
             complete_until = self._join.complete_until
-            stories = await asyncio.to_thread(self._join.table.find, wanted)
+            stories = self._join.table.find(wanted)
             joined = [
                 (each, Job(comment, stories.get(story_wanted(comment)), each.source, _time(each)))
                 for each, comment in parsed
@@ -145,11 +146,11 @@ class Handlers:
             self._progress.beat(lane)
             await self._join.look_again_soon()
 
-    def _parse(
+    async def _parse(
         self, envelopes: Sequence[Envelope], parser: Parser[Input]
     ) -> tuple[list[tuple[Envelope, Input]], list[_Outcome]]:
         parsed, rejected = [], []
-        for envelope in envelopes:
+        async for envelope in in_turns(envelopes):
             try:
                 parsed.append((envelope, envelope.parse(parser)))
             except RejectedError as rejection:

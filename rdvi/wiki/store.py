@@ -1,9 +1,7 @@
 """Reading a wiki store: one SQLite file, which any number of workers can share read-only."""
 
-import asyncio
 import sqlite3
 import struct
-import threading
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
@@ -17,6 +15,7 @@ from rdvi import meters
 from rdvi.bm25 import Postings
 from rdvi.errors import SetupError
 from rdvi.models.answers import Vectors
+from rdvi.turns import in_turns
 from rdvi.wiki.pages import Encoded, Found, Page, file_stamp
 from rdvi.wiki.search import Search
 from rdvi.wiki.spellings import origins, slips, sound
@@ -54,13 +53,14 @@ log = structlog.get_logger()
 
 
 class Store:
+    """For one event loop at a time."""
+
     def __init__(self, path: Path) -> None:
         if not path.is_file():
             raise SetupError(
                 f"There is no wiki store at {path}. Build one with `rdvi wiki import`."
             )
         self._path = path
-        self._lock = threading.Lock()
         self._open()
 
     def _open(self) -> None:
@@ -92,34 +92,32 @@ class Store:
                 log.error("wiki_store_not_reopened", problem=str(error))
 
     async def lookup(self, language: str, names: Collection[str]) -> Found:
-        return await asyncio.to_thread(self._find, language, names, partial(self._name, False))
+        return await self._find(language, names, partial(self._name, False))
 
     async def guess(self, language: str, names: Collection[str]) -> Found:
-        return await asyncio.to_thread(self._find, language, names, partial(self._name, True))
+        return await self._find(language, names, partial(self._name, True))
 
     async def search(self, language: str, texts: Collection[str]) -> Found:
-        return await asyncio.to_thread(self._find, language, texts, self._matching)
+        return await self._find(language, texts, self._matching)
 
     async def aclose(self) -> None:
-        with self._lock:
-            self._db.close()
+        self._db.close()
 
-    def _find(
+    async def _find(
         self,
         language: str,
         queries: Collection[str],
         page_ids: Callable[[str], Sequence[int]],
     ) -> Found:
+        self._follow_import()
+        if language != self.language:
+            return dict.fromkeys(queries, ())
         try:
-            with self._lock:
-                self._follow_import()
-                if language != self.language:
-                    return dict.fromkeys(queries, ())
-                found = {query: tuple(map(self._page, page_ids(query))) for query in queries}
-                meters.LOOKUPS["pages"].inc(sum(map(len, found.values())))
-                return found
+            found = {q: tuple(map(self._page, page_ids(q))) async for q in in_turns(queries)}
         except sqlite3.Error as error:
             raise self._unreadable(error) from error
+        meters.LOOKUPS["pages"].inc(sum(map(len, found.values())))
+        return found
 
     def _name(self, guessing: bool, name: str) -> Sequence[int]:
         meters.LOOKUPS["names"].inc()
