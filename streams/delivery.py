@@ -5,9 +5,9 @@ Here a batch is one fetch, and carries the positions at which that fetch ended.
 """
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, Protocol
@@ -28,6 +28,9 @@ BATCH_RECORDS = 128
 BATCHES_IN_FLIGHT = 2
 # For each topic. It is the most that a crash repeats.
 RECORDS_IN_FLIGHT = BATCHES_IN_FLIGHT * BATCH_RECORDS
+# A commit costs the broker as much as a small batch's labels, so small batches share one.
+_COMMIT_RECORDS = 32
+_COMMIT_SECONDS = 0.5
 # Well under the rebalance timeout and a pod's usual grace period, 30 s each.
 DRAIN_SECONDS = 10
 
@@ -62,6 +65,9 @@ class Lane:
         self._publisher = publisher
         self._progress = progress
         self._unsettled: deque[Batch] = deque()
+        # Batches whose results the broker has, and whose offsets it does not have yet.
+        self._uncommitted: list[Batch] = []
+        self._commit_due = 0.0
         self._settling = asyncio.Lock()
         self._settled = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -80,19 +86,28 @@ class Lane:
             # 4. The broker acknowledges every result.
             unsent = [result for each in ready for result in each.results or ()]
             await self._progress.with_kafka(self._topic, lambda: self._publisher.drain(unsent))
+            self._uncommitted += [self._unsettled.popleft() for _ in ready]
             # 5. Only then are the offsets committed. A crash before this repeats these batches.
-            reached = dict(position for each in ready for position in each.positions.items())
-            if not await self._progress.with_kafka(
-                self._topic, lambda: self._member.commit_positions(reached)
-            ):
-                repeated = sum(len(each.records) for each in ready)
-                log.warning("partitions_lost", topic=self._topic, repeated=repeated)
-                self._closed = True
-                return
-            for _ in ready:
-                self._unsettled.popleft()
+            if _size(self._uncommitted) >= _COMMIT_RECORDS or time.monotonic() >= self._commit_due:
+                await self._commit()
         self._progress.beat(self._topic)
         self._settled.set()
+
+    async def _commit(self) -> None:
+        if not (batches := self._uncommitted):
+            return
+        reached = dict(position for each in batches for position in each.positions.items())
+        if not await self._progress.with_kafka(
+            self._topic, lambda: self._member.commit_positions(reached)
+        ):
+            log.warning("partitions_lost", topic=self._topic, repeated=_size(batches))
+            self._closed = True
+        self._uncommitted = []
+        self._commit_due = time.monotonic() + _COMMIT_SECONDS
+
+    async def _commit_the_rest(self) -> None:
+        async with self._settling:
+            await self._commit()
 
     async def deliver(self, batch: Batch, handle: Handler) -> None:
         await self._until_closed(self._deliver(batch, handle))
@@ -103,8 +118,7 @@ class Lane:
     async def close(self) -> None:
         """Finish what is being published. The partitions' next owner does the rest again."""
         self._closed = True
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._settling.acquire(), DRAIN_SECONDS)
+        await asyncio.wait([self._started(self._commit_the_rest())], timeout=DRAIN_SECONDS)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -115,7 +129,7 @@ class Lane:
         reached: Positions = {}
         self._progress.beat(self._topic)
         while True:
-            while len(self._unsettled) >= BATCHES_IN_FLIGHT:
+            while not self._has_room():
                 self._settled.clear()
                 await self._settled.wait()
             records, positions = await self._member.fetch(self._topic)
@@ -123,20 +137,33 @@ class Lane:
             while not records and positions.items() <= reached.items():
                 if not self._unsettled:
                     self._progress.beat(self._topic)
+                await self._commit_the_rest()
                 records, positions = await self._member.fetch(self._topic)
             moved = dict(positions.items() - reached.items())
             reached = {**reached, **positions}
             self._unsettled.append(batch := Batch(self, records, moved))
             await agent(batch)
 
+    def _has_room(self) -> bool:
+        held = _size([*self._uncommitted, *self._unsettled])
+        few_at_work = len(self._unsettled) < BATCHES_IN_FLIGHT
+        return not self._closed and few_at_work and held + BATCH_RECORDS <= RECORDS_IN_FLIGHT
+
     async def _until_closed(self, work: Coroutine[Any, Any, None]) -> None:
         """Closing the lane cancels the work, but not the agent that waits for it."""
         if self._closed:
             work.close()
             return
+        await asyncio.wait([task := self._started(work)])
+        if not task.cancelled():
+            task.result()
+
+    def _started(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-        await asyncio.wait([task])
-        if not task.cancelled():
-            task.result()
+        return task
+
+
+def _size(batches: Sequence[Batch]) -> int:
+    return sum(len(each.records) for each in batches)
