@@ -5,12 +5,20 @@ own, while the text attends to everything. Their keys and values therefore depen
 and can be reused. In the paper's own layout, all of it is one sequence.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from rdvi.models.blocks import Block
 from rdvi.models.manifest import Slot, Template
 from rdvi.models.tokens import Vocabulary
+
+# Headlines and segments come again and again, so the blocks of so many are kept.
+_KEPT_BLOCKS = 1024
+_KEPT_CHARS = 2000
+
+# A text's block, and how many of its characters fit.
+_Blocks = dict[str, tuple[Block, int]]
 
 
 class Question(NamedTuple):
@@ -47,6 +55,7 @@ class Prompter:
             slot: [ids for ids, _ in vocabulary.encode([slot.before, slot.after], slot.length)]
             for slot in (template.text, template.context, template.knowledge)
         }
+        self._kept: dict[tuple[Slot, int], _Blocks] = defaultdict(dict)
         before, after = self._around[template.text]
         self._opening = (vocabulary.start, *before)
         self._closing = (*after, *[vocabulary.mask] * (template.read == "mask"), vocabulary.end)
@@ -99,8 +108,18 @@ class Prompter:
             )
         return settings
 
-    def _blocks(self, slot: Slot, contents: set[str], share: int) -> dict[str, tuple[Block, int]]:
-        vocabulary, (before, after), texts = self._vocabulary, self._around[slot], list(contents)
+    def _blocks(self, slot: Slot, contents: set[str], share: int) -> _Blocks:
+        kept = self._kept[slot, share]
+        found = {text: block for text in contents if (block := kept.get(text))}
+        if missing := list(contents - found.keys()):
+            found |= self._encoded(slot, missing, share)
+            if len(kept) > _KEPT_BLOCKS:
+                kept.clear()
+            kept |= {text: found[text] for text in missing if len(text) <= _KEPT_CHARS}
+        return found
+
+    def _encoded(self, slot: Slot, texts: Sequence[str], share: int) -> _Blocks:
+        vocabulary, (before, after) = self._vocabulary, self._around[slot]
         room = slot.length // share - len(before) - len(after) - 1
         position = vocabulary.first_position + slot.first_position
         typed_from = 0 if vocabulary.has_token_types else None
