@@ -1,15 +1,19 @@
 import random
 import shutil
+from itertools import pairwise
+from unittest.mock import create_autospec
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import BertConfig, BertModel
 
 from rdvi import verbalizer
 from rdvi.errors import SetupError
+from rdvi.models import attention
 from rdvi.models.blocks import Block, even_runs
 from rdvi.models.bundle import Bundle, open_bundles
 from rdvi.models.engines import DetectorEngine, Hardware, RankerEngine
@@ -96,6 +100,32 @@ def test_the_half_precision_engine_matches_the_plain_torch_model(
 ):
     engine = DetectorEngine(bundle, Hardware("cuda" if torch.cuda.is_available() else "cpu", 16))
     assert probabilities(engine, questions) == pytest.approx(plain_probabilities, abs=0.005)
+
+
+def attend_block_by_block(query, key, value, cu_seq_q, cu_seq_k, max_q, max_k):
+    """What FlashAttention asks for and computes. Its kernel runs only on a GPU."""
+    assert {each.dtype for each in (query, key, value)} == {torch.half}
+    assert {each.stride(-1) for each in (query, key, value, cu_seq_q, cu_seq_k)} == {1}
+    assert cu_seq_q.dtype == cu_seq_k.dtype == torch.int32
+    assert (cu_seq_q[-1], cu_seq_k[-1]) == (len(query), len(key))
+    assert (cu_seq_q.diff().max(), cu_seq_k.diff().max()) == (max_q, max_k)
+    q, k, v = (each.float().transpose(0, 1) for each in (query, key, value))
+    blocks = zip(pairwise(cu_seq_q.tolist()), pairwise(cu_seq_k.tolist()), strict=True)
+    parts = [
+        scaled_dot_product_attention(q[:, a:b], k[:, c:d], v[:, c:d]) for (a, b), (c, d) in blocks
+    ]
+    return torch.cat(parts, 1).transpose(0, 1).half()
+
+
+def test_the_layout_for_flash_attention_matches_the_plain_torch_model(
+    bundle, questions, plain_probabilities, monkeypatch
+):
+    kernel = create_autospec(attention.varlen_attn, side_effect=attend_block_by_block)
+    monkeypatch.setattr(attention, "varlen_attn", kernel)
+    monkeypatch.setattr(attention, "_has_flash_attention", lambda _: True)
+    engine = DetectorEngine(bundle, Hardware("cpu", 16))
+    assert probabilities(engine, questions) == pytest.approx(plain_probabilities, abs=0.005)
+    assert kernel.called
 
 
 @pytest.mark.parametrize("device", [None, "cpu"], ids=["int8", "half precision"])
