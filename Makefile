@@ -15,8 +15,9 @@ demo: .venv/base.done
 		--wiki .stack/examples.db > .stack/example-labels.jsonl
 	@$(BIN)/python examples/table.py < .stack/example-labels.jsonl
 
+# Many tests wait for a server, so two run at a time.
 test: .venv/dev.done
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: .venv/dev.done
 	$(BIN)/ruff check .

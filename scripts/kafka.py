@@ -2,7 +2,6 @@
 
 import base64
 import logging
-import shutil
 import socket
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ from typing import Any
 from confluent_kafka import KafkaException, admin
 
 from rdvi.models.manifest import digest
-from scripts.processes import DOWNLOADS, LOOPBACK, Server, free_port, is_free, require, run
+from scripts.processes import LOOPBACK, Server, fetched, free_port, is_free, require, run
 
 _POM = Path(__file__).with_name("kafka-pom.xml")
 # For a quick start on few cores.
@@ -26,23 +25,13 @@ QUIET.propagate = False
 
 
 def fetch() -> Path:
-    require("java", "openjdk-17-jre-headless")
-    jars = DOWNLOADS / f"kafka-{digest(_POM.read_text())}"
-    if not jars.exists():
+    def fill(jars: Path) -> None:
         require("mvn", "maven")
-        partial = jars.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        run(
-            "mvn",
-            "-q",
-            "-B",
-            "-f",
-            _POM,
-            "dependency:copy-dependencies",
-            f"-DoutputDirectory={partial}",
-        )
-        partial.rename(jars)
-    return jars
+        goal = "dependency:copy-dependencies"
+        run("mvn", "-q", "-B", "-f", _POM, goal, f"-DoutputDirectory={jars}")
+
+    require("java", "openjdk-17-jre-headless")
+    return fetched(f"kafka-{digest(_POM.read_text())}", fill)
 
 
 class Kafka(Server):

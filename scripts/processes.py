@@ -13,9 +13,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from filelock import FileLock
+from prometheus_client.parser import text_string_to_metric_families
+
 ROOT = Path(__file__).parent.parent
 # What has been fetched. git ignores it.
-DOWNLOADS = ROOT / ".stack"
+_DOWNLOADS = ROOT / ".stack"
 LOOPBACK = "127.0.0.1"
 
 _handed_out: set[int] = set()
@@ -29,6 +32,17 @@ class MissingPackageError(Exception):
 def require(program: str, package: str) -> None:
     if not shutil.which(program):
         raise MissingPackageError(f"{program} is missing: install the system package {package}")
+
+
+def fetched(name: str, fill: Callable[[Path], None]) -> Path:
+    """A folder that is filled once, however many processes want it at the same time."""
+    folder = _DOWNLOADS / name
+    with FileLock(_DOWNLOADS / f"{name}.lock"):
+        if not (finished := folder / "finished").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            fill(folder)
+            finished.touch()
+    return folder
 
 
 def is_free(port: int) -> bool:
@@ -56,6 +70,12 @@ def http_get(port: int, path: str) -> tuple[int, str]:
         return error.code, error.read().decode()
     except OSError:
         return 0, ""
+
+
+def metric_total(page: str, metric: str, **labels: str) -> float:
+    families = text_string_to_metric_families(page)
+    samples = (each for family in families for each in family.samples if each.name == metric)
+    return sum(each.value for each in samples if labels.items() <= each.labels.items())
 
 
 def run(*command: object, env: Mapping[str, str] | None = None) -> None:

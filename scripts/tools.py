@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from rdvi.models.manifest import digest
-from scripts.processes import DOWNLOADS, MissingPackageError, run
+from scripts.processes import MissingPackageError, fetched, run
 
 _PACKAGES = (
     "docker-compose=5.5",
@@ -17,12 +17,11 @@ _PACKAGES = (
 
 
 def tool(name: str) -> Path:
-    folder = DOWNLOADS / f"tools-{digest(*_PACKAGES)}"
-    if not (finished := folder / "finished").exists():
-        if not shutil.which("micromamba"):
-            raise MissingPackageError("micromamba is missing: it installs Kubernetes' programs")
-        shutil.rmtree(folder, ignore_errors=True)
-        channel = ("--override-channels", "--channel", "conda-forge")
-        run("micromamba", "create", "--yes", "--prefix", folder, *channel, *_PACKAGES)
-        finished.touch()
-    return folder / "bin" / name
+    return fetched(f"tools-{digest(*_PACKAGES)}", _install) / "bin" / name
+
+
+def _install(folder: Path) -> None:
+    if not shutil.which("micromamba"):
+        raise MissingPackageError("micromamba is missing: it installs Kubernetes' programs")
+    channel = ("--override-channels", "--channel", "conda-forge")
+    run("micromamba", "create", "--yes", "--prefix", folder, *channel, *_PACKAGES)

@@ -11,13 +11,14 @@ from pathlib import Path
 
 from rdvi.models.manifest import digest
 from scripts.processes import (
-    DOWNLOADS,
     LOOPBACK,
     ROOT,
     MissingPackageError,
     Server,
+    fetched,
     free_port,
     http_get,
+    metric_total,
     run,
 )
 
@@ -52,12 +53,13 @@ def fetch() -> Path:
         raise MissingPackageError("Triton's server runs only on Linux")
     python, _ = _python()
     inputs = (_INSTALL, _REPOSITORY / "requirements.txt", ROOT / "constraints.txt")
-    env = DOWNLOADS / f"triton-{digest(python, str(ROOT), *(each.read_text() for each in inputs))}"
-    if not (finished := env / "finished").exists():
+
+    def fill(env: Path) -> None:
         run(_INSTALL, ROOT, env, env=os.environ | {"PYTHON": python, "PIP_COMPILE": "0"})
         (next(env.glob("lib/*/site-packages")) / "rdvi.pth").write_text(f"{ROOT}\n")
-        finished.touch()
-    return env
+
+    version = digest(python, str(ROOT), *(each.read_text() for each in inputs))
+    return fetched(f"triton-{version}", fill)
 
 
 class Triton(Server):
@@ -107,6 +109,11 @@ class Triton(Server):
             self.process.pid,
             *(int(pid) for each in threads for pid in each.read_text().split()),
         ]
+
+    def queued(self) -> float:
+        """The requests that wait for a model."""
+        page = http_get(self.metrics_port, "/metrics")[1]
+        return metric_total(page, "nv_inference_pending_request_count")
 
     def kill(self) -> None:
         super().kill()

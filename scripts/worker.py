@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from prometheus_client.parser import text_string_to_metric_families
-
-from scripts.processes import ROOT, Server, free_port, http_get, run
+from scripts.processes import ROOT, Server, free_port, http_get, metric_total, run
 
 RDVI = [sys.executable, "-m", "workers"]
 EXAMPLES = ROOT / "examples"
@@ -50,9 +48,7 @@ class WorkerProcess(Server):
         return http_get(self.probe_port, f"/{name}")
 
     def total(self, metric: str, **labels: str) -> float:
-        families = text_string_to_metric_families(self.probe("metrics")[1])
-        samples = (each for family in families for each in family.samples if each.name == metric)
-        return sum(each.value for each in samples if labels.items() <= each.labels.items())
+        return metric_total(self.probe("metrics")[1], metric, **labels)
 
     def logged(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in self.log.read_text().split("\n")[:-1]]

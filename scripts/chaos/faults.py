@@ -24,6 +24,8 @@ OUTAGES = ("kill_triton", "freeze_triton", "overload_triton", "refuse_produce")
 _PAST_SESSION_TIMEOUT_SECONDS = 14
 _OUTAGE_SECONDS = (3, 8)
 _FLOOD_CALLS = 160
+# More than the workers alone can cause.
+_DEEP_QUEUE = 20
 
 
 def schedule(length: int, chance: random.Random) -> list[str]:
@@ -91,7 +93,9 @@ class Faults:
 
     def overload_triton(self) -> None:
         """The workers' calls queue behind seconds of other work, which is then given up."""
-        asyncio.run(_flood(self._triton.address, self._chance.uniform(*_OUTAGE_SECONDS)))
+        deepest = asyncio.run(_flood(self._triton, self._chance.uniform(*_OUTAGE_SECONDS)))
+        if deepest < _DEEP_QUEUE and self._triton.process.poll() is None:
+            raise RuntimeError(f"Triton was not overloaded: at most {deepest:.0f} calls waited.")
 
     def refuse_produce(self) -> None:
         labels = TopicSettings.labels_topic
@@ -128,11 +132,22 @@ def _frozen(server: Server) -> Iterator[None]:
         server.process.send_signal(signal.SIGCONT)
 
 
-async def _flood(address: str, seconds: float) -> None:
+async def _flood(triton: Triton, seconds: float) -> float:
+    """Returns the most calls that were seen waiting."""
+    deepest = 0.0
+
     async def press(models: TritonModels) -> None:
         while True:
-            await models.detect("zh", [Question("挤" * 100)] * 2)
+            with suppress(UnavailableError):
+                await models.detect("zh", [Question("挤" * 100)] * 2)
 
-    with suppress(TimeoutError, UnavailableError):
-        async with aclosing(TritonModels(address)) as models, asyncio.timeout(seconds):
-            await asyncio.gather(*(press(models) for _ in range(_FLOOD_CALLS)))
+    async def watch() -> None:
+        nonlocal deepest
+        while True:
+            await asyncio.sleep(0.1)
+            deepest = max(deepest, await asyncio.to_thread(triton.queued))
+
+    with suppress(TimeoutError):
+        async with aclosing(TritonModels(triton.address)) as models, asyncio.timeout(seconds):
+            await asyncio.gather(watch(), *(press(models) for _ in range(_FLOOD_CALLS)))
+    return deepest
