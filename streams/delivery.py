@@ -28,7 +28,7 @@ BATCH_RECORDS = 128
 BATCHES_IN_FLIGHT = 2
 # For each topic. It is the most that a crash repeats.
 RECORDS_IN_FLIGHT = BATCHES_IN_FLIGHT * BATCH_RECORDS
-# A commit costs the broker as much as a small batch's labels, so small batches share one.
+# A commit is a round trip and a write at the broker, so small batches share one.
 _COMMIT_RECORDS = 32
 _COMMIT_SECONDS = 0.5
 # Well under the rebalance timeout and a pod's usual grace period, 30 s each.
