@@ -24,6 +24,8 @@ settings.load_profile("quick")
 
 for name in [name for name in os.environ if name.startswith("RDVI_") and name != "RDVI_CACHE"]:
     del os.environ[name]
+# Two tests run at a time, and the models that they train are tiny.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @contextmanager

@@ -64,6 +64,8 @@ for parent, name, function, summary in (
 def main() -> NoReturn:
     # A batch makes many objects and few cycles, and each full collection walks every cache.
     gc.set_threshold(50_000)
+    # torch's threads would spin for one another, which slows training down on busy cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     configure_logs(json=not sys.stderr.isatty())
     sys.exit(_run() or 0)
 

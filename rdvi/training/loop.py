@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import structlog
 import torch
+from joblib import cpu_count
 from peft.helpers import disable_input_dtype_casting
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
@@ -71,6 +72,8 @@ def fit(
 
     If `checkpoint` exists, go on from where it was written.
     """
+    # torch counts the host's cores, and joblib a container's quota.
+    torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
     model.to(device())
     for module in model.modules():
         if _bfloat16() and isinstance(module, nn.Linear) and not module.weight.requires_grad:
