@@ -14,6 +14,7 @@ from rdvi.models.manifest import Slot, Template
 from rdvi.models.tokens import Vocabulary
 
 # Headlines and segments come again and again, so the blocks of so many are kept.
+# They go in a plain dict, since Triton's environment has no cachetools.
 _KEPT_BLOCKS = 1024
 _KEPT_CHARS = 2000
 
