@@ -1,7 +1,7 @@
 import json
 import time
 
-from rdvi.stories import Story
+from rdvi.stories import Story, StoryTable
 from streams.records import Envelope
 from tests.stream import comments, eventually
 
@@ -113,3 +113,12 @@ def test_records_of_format_1_open_and_a_later_format_stops_the_worker(stream):
     assert worker.process.wait(30) == 2
     assert "upgrade RDVI" in worker.logged()[-1]["problem"]
     assert stream.lag(stream.retry) == 1
+
+
+def test_a_sweep_in_steps_forgets_exactly_the_old_stories():
+    table, ids = StoryTable(), list(map(str, range(6001)))
+    table.forget(1)
+    table.add((Story(id=each, title=""), int(each) % 3) for each in ids)
+    table.forget(2)
+    assert list(table.find(ids)) == ids[2::3]
+    table.close()

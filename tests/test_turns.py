@@ -3,7 +3,6 @@
 import asyncio
 import time
 
-from rdvi.stories import Story, StoryTable
 from rdvi.turns import in_turns
 
 
@@ -15,12 +14,3 @@ async def test_another_task_runs_between_slow_items_and_none_is_skipped():
         seen.append(number)
     assert seen.index("other") <= 1
     assert [each for each in seen if each != "other"] == [0, 1, 2]
-
-
-def test_a_sweep_in_steps_forgets_exactly_the_old_stories():
-    table, ids = StoryTable(), list(map(str, range(6001)))
-    table.forget(1)
-    table.add((Story(id=each, title=""), int(each) % 3) for each in ids)
-    table.forget(2)
-    assert list(table.find(ids)) == ids[2::3]
-    table.close()

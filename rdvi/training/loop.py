@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,7 +38,10 @@ class EarlyStopping:
     patience: int
 
 
+@cache
 def device() -> str:
+    # torch counts the host's cores, and joblib a container's quota.
+    torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
@@ -72,8 +76,6 @@ def fit(
 
     If `checkpoint` exists, go on from where it was written.
     """
-    # torch counts the host's cores, and joblib a container's quota.
-    torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
     model.to(device())
     for module in model.modules():
         if _bfloat16() and isinstance(module, nn.Linear) and not module.weight.requires_grad:
