@@ -80,7 +80,7 @@ def metric_total(page: str, metric: str, **labels: str) -> float:
 
 def run(*command: object, env: Mapping[str, str] | None = None) -> None:
     """Quietly, unless it fails."""
-    done = subprocess.run(list(map(str, command)), env=env, capture_output=True, text=True)
+    done = subprocess.run([*map(str, command)], cwd=ROOT, env=env, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{command[0]} failed:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
 

@@ -35,8 +35,9 @@ def _python() -> tuple[str, str]:
     folders = [*os.get_exec_path(), *os.defpath.split(os.pathsep)]
     for python in (Path(each, f"python{version}") for version in _PYTHONS for each in folders):
         with suppress(OSError, subprocess.CalledProcessError):
+            # A version manager's shim chooses by folder, and the library has to match its choice.
             said = subprocess.check_output(
-                [python, "-c", ask], text=True, stderr=subprocess.DEVNULL
+                [python, "-c", ask], cwd=ROOT, text=True, stderr=subprocess.DEVNULL
             )
             folder, library = said.strip().rsplit(maxsplit=1)
             if ".so" in library and any(Path(folder).rglob(library)):
