@@ -26,6 +26,9 @@ BATCH_RECORDS = 128
 # One is at the models while the other is in retrieval or being published. More would be smaller,
 # and each costs a round of calls, only to wait for the same detector.
 BATCHES_IN_FLIGHT = 2
+# A smaller batch shows that there is no backlog. The next would hold a record or two, and those
+# behind it would wait for a further round.
+_BACKLOG_RECORDS = 32
 # For each topic. It is the most that a crash repeats.
 RECORDS_IN_FLIGHT = BATCHES_IN_FLIGHT * BATCH_RECORDS
 # A commit is a round trip and a write at the broker, so small batches share one.
@@ -145,8 +148,10 @@ class Lane:
             await agent(batch)
 
     def _has_room(self) -> bool:
-        held = _size([*self._uncommitted, *self._unsettled])
-        few_at_work = len(self._unsettled) < BATCHES_IN_FLIGHT
+        at_work = _size(self._unsettled)
+        held = at_work + _size(self._uncommitted)
+        most = BATCHES_IN_FLIGHT if at_work >= _BACKLOG_RECORDS else 1
+        few_at_work = len(self._unsettled) < most
         return not self._closed and few_at_work and held + BATCH_RECORDS <= RECORDS_IN_FLIGHT
 
     async def _until_closed(self, work: Coroutine[Any, Any, None]) -> None:

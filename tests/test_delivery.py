@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -67,7 +68,7 @@ async def run(sizes, delays=(), lost_after=99, closed_after=None):
     return log
 
 
-SIZES = st.lists(st.sampled_from([0, 1, 3, 30, BATCH_RECORDS]), min_size=1, max_size=25)
+SIZES = st.lists(st.sampled_from([0, 1, 3, 30, 40, BATCH_RECORDS]), min_size=1, max_size=25)
 DELAYS = st.lists(st.integers(0, 40), max_size=25)
 
 
@@ -88,6 +89,12 @@ def test_results_go_out_once_and_in_order_and_no_commit_is_ahead_of_them(sizes, 
 def test_a_lane_that_closes_at_any_moment_commits_all_that_it_published(sizes, delays, moment):
     log = asyncio.run(run(sizes, delays, closed_after=moment))
     assert log.committed == len(log.published)
+
+
+@pytest.mark.parametrize(("size", "batches"), [(3, 1), (40, 2), (BATCH_RECORDS, 2)])
+async def test_a_second_batch_starts_only_behind_a_large_one(size, batches):
+    log = await run([size] * 3, delays=[100], closed_after=50)
+    assert log.fetched == batches * size
 
 
 async def test_small_batches_share_a_commit_until_the_topic_goes_quiet(monkeypatch):
