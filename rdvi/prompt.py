@@ -1,8 +1,8 @@
 """The paper's prompt: text, context, knowledge and a mask.
 
-In the served layout, context and knowledge each attend only to themselves, at positions of their
-own, while the text attends to everything. Their keys and values therefore depend on nothing else,
-and can be reused. In the paper's own layout, all of it is one sequence.
+In the served layout, context, knowledge and the template's words each attend only to themselves,
+while the text and its mask attend to everything. Their keys and values therefore depend on nothing
+else, and can be reused. In the paper's own layout, all of it is one sequence.
 """
 
 from collections import defaultdict
@@ -58,8 +58,12 @@ class Prompter:
         }
         self._kept: dict[tuple[Slot, int], _Blocks] = defaultdict(dict)
         before, after = self._around[template.text]
+        masked = template.read == "mask"
         self._opening = (vocabulary.start, *before)
-        self._closing = (*after, *[vocabulary.mask] * (template.read == "mask"), vocabulary.end)
+        self._closing = (*after, *[vocabulary.mask] * masked, vocabulary.end)
+        self._position = vocabulary.first_position + template.text.first_position
+        self._cue = Block((*self._opening, *after, vocabulary.end), self._position)
+        self._read_token = vocabulary.mask if masked else vocabulary.start
 
     def fill(self, questions: Sequence[Question]) -> list[Prompt]:
         template, opening, closing = self._template, self._opening, self._closing
@@ -68,21 +72,30 @@ class Prompter:
         room = template.text.length - len(opening) - len(closing) - one_sequence
         texts = self._vocabulary.encode([question.text for question in questions], room)
         settings = self._settings(questions, one_sequence)
-        position = self._vocabulary.first_position + template.text.first_position
         prompts = []
         for (text, context, knowledge), (ids, chars) in zip(questions, texts, strict=True):
             blocks, truncated, knowledge_chars = settings[context, knowledge]
-            typed_from = None
-            if one_sequence and blocks:
-                ids.append(self._vocabulary.end)
-                typed_from = len(opening) + len(ids) if self._vocabulary.has_token_types else None
-                ids += [token for block in blocks for token in block.ids][:-1]
-                blocks = ()
-            tokens = (*opening, *ids, *closing)
-            read_at = len(tokens) - 2 if template.read == "mask" else 0
-            block = Block(tokens, position, typed_from, read_at)
-            prompts.append(Prompt(block, blocks, truncated or chars < len(text), knowledge_chars))
+            truncated |= chars < len(text)
+            prompts.append(Prompt(*self._laid_out(ids, blocks), truncated, knowledge_chars))
         return prompts
+
+    def _laid_out(
+        self, ids: list[int], blocks: tuple[Block, ...]
+    ) -> tuple[Block, tuple[Block, ...]]:
+        """The text's block, and the others that it attends to."""
+        template, opening = self._template, self._opening
+        if template.attention == "lean":
+            text = Block((*ids, self._read_token), self._position + len(opening), None, len(ids))
+            return text, (self._cue, *blocks)
+        typed_from = None
+        if template.attention == "full" and blocks:
+            ids.append(self._vocabulary.end)
+            typed_from = len(opening) + len(ids) if self._vocabulary.has_token_types else None
+            ids += [token for block in blocks for token in block.ids][:-1]
+            blocks = ()
+        tokens = (*opening, *ids, *self._closing)
+        read_at = len(tokens) - 2 if template.read == "mask" else 0
+        return Block(tokens, self._position, typed_from, read_at), blocks
 
     def _settings(
         self, questions: Sequence[Question], one_sequence: bool

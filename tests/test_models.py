@@ -166,6 +166,24 @@ def test_a_prompt_has_its_one_mask_whatever_users_type(bundle, vocabulary, parts
     assert prompt.truncated or "长" not in text
 
 
+@given(text=st.text(max_size=300), context=st.text(max_size=20))
+def test_a_lean_prompt_reads_the_same_text_and_computes_only_one_more_token(
+    bundle, vocabulary, text, context
+):
+    template = bundle.detector.template
+    lean, blocks = (
+        Prompter(template.model_copy(update={"attention": each}), vocabulary).fill(
+            [Question(text, context)]
+        )[0]
+        for each in ("lean", "blocks")
+    )
+    cue, *background = lean.background
+    (start, *words, end), (*own, mask) = cue.ids, lean.text.ids
+    assert (start, *own, *words, mask, end) == blocks.text.ids
+    assert lean.text.first_position == blocks.text.first_position + 1
+    assert (tuple(background), *lean[2:]) == blocks[1:]
+
+
 @given(st.lists(st.sets(st.integers(1, 6), max_size=2)))
 def test_memory_never_gives_one_row_to_two_blocks(rounds):
     content = {}
@@ -187,7 +205,7 @@ def test_memory_never_gives_one_row_to_two_blocks(rounds):
         ("detector.safetensors", b"", "does not match its checksum"),
         ("ranker.onnx", None, "ranker.onnx is missing"),
         ("manifest.json", b"{", "is damaged"),
-        ("manifest.json", b'{"format_version": 3}', "upgrade RDVI"),
+        ("manifest.json", b'{"format_version": 4}', "upgrade RDVI"),
     ],
 )
 def test_a_damaged_bundle_is_an_error_that_names_the_cause(bundle, tmp_path, file, content, cause):

@@ -31,7 +31,8 @@ def write(name, rows):
 def finetuned(in_tiny):
     # On this platform the two words mean the opposite.
     write("own.csv", tiny.rows(200, "差", "妙"))
-    command = "finetune own.csv --model both --wiki wiki.db --learning-rate 0.01 --epochs 30 --out"
+    pace = "--learning-rate 0.01 --batch-size 4 --epochs 30"
+    command = f"finetune own.csv --model both --wiki wiki.db {pace} --out"
     return command, rdvi(f"{command} own")
 
 

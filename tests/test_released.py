@@ -9,6 +9,7 @@ import pytest
 
 from rdvi.events import Comment
 from rdvi.models.bundle import open_bundles
+from rdvi.models.manifest import FORMAT_VERSION
 from rdvi.pipeline import Job, Pipeline
 from rdvi.wiki.store import Store
 from scripts.worker import example_events
@@ -33,8 +34,11 @@ async def test_a_store_of_format_1_gives_the_evidence_of_a_new_one(pipeline, bun
         )
 
 
-def test_a_bundle_of_format_1_gives_the_labels_that_it_gave(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(RELEASED / "bundle-1", tmp_path / "1"))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+def test_a_bundle_of_an_earlier_format_gives_the_labels_that_it_gave(
+    tmp_path, monkeypatch, version
+):
+    monkeypatch.chdir(shutil.copytree(RELEASED / f"bundle-{version}", tmp_path / "old"))
     monkeypatch.setenv("RDVI_CACHE", "cache")
     before = map(json.loads, Path("labels.jsonl").read_text().splitlines())
     for old, new in zip(before, rdvi("label comments.jsonl --model bundle"), strict=True):

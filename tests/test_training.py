@@ -202,6 +202,48 @@ def test_a_cut_detector_answers_nearly_as_before_only_thanks_to_its_repair(in_ti
         slim(Learner.of(preset, wide), Recipe(heads=9), questions[:1])
 
 
+@pytest.mark.parametrize("cut", [{}, {"heads": 1, "neurons": 24}], ids=["wide", "cut"])
+def test_a_rehearsal_gives_a_lean_detector_the_answers_that_it_gave_before(in_tiny, cut):
+    preset = load_preset(["tiny.json"])
+    # The label shows in the mask's position, which `lean` moves.
+    questions = [Question("妙" * length) for length in range(1, 9)]
+    sets = {"a": [Example(each, each, len(each.text) > 4) for each in questions * 12]}
+    trainer = Trainer(Material(sets), in_tiny / "work")
+    earlier = preset.changed({"template": {"attention": "blocks"}})
+    original = trainer.adapter(earlier, 0)
+    # A small file takes far fewer rows than this.
+    rehearsed = trainer.adapter(preset.changed({"recipe": cut | {"rehearsal_rows": 10**9}}), 0)
+    before, after, unrehearsed = (
+        Learner.of(*each).answer(questions).log_odds
+        for each in ((earlier, original), (preset, rehearsed), (preset, original))
+    )
+    assert abs(after - before).mean() < abs(unrehearsed - before).mean() / 4
+    assert len(rehearsed["bert.encoder.layer.0.intermediate.dense.bias"]) == cut.get("neurons", 64)
+
+
+def test_a_specialist_has_half_the_say_on_its_own_sets_and_none_on_others(in_tiny, monkeypatch):
+    teacher = {"recipe": tiny.RECIPE["recipe"]}
+    distillation = {"teachers": 1, "rows": 64, "teacher": teacher, "finish_on": ["news"]}
+    preset = load_preset(["tiny.json"]).changed(
+        {
+            "template": {"attention": "blocks"},
+            "distillation": distillation | {"specialist": teacher},
+        }
+    )
+    sets = {"news": examples("妙" * 12, 20, 20), "posts": examples("差" * 12, 20, 20)}
+    trainer, questions = (
+        Trainer(Material(sets), in_tiny / "work"),
+        [each[0].whole for each in sets.values()],
+    )
+    before = Learner.of(preset, trainer.adapter(preset, 0)).answer(questions).log_odds
+    monkeypatch.setattr(Trainer, "teach", lambda _, __, rows, ___: {"log_odds": np.full(rows, 4.0)})
+    # A toy's states have too few dimensions to leave room for another answer.
+    monkeypatch.setattr("rdvi.training.learner._STATE_WEIGHT", 0)
+    rehearsed = trainer.adapter(preset.changed({"recipe": {"rehearsal_rows": 640}}), 0)
+    after = Learner.of(preset, rehearsed).answer(questions).log_odds
+    assert after == pytest.approx([(before[0] + 4) / 2, before[1]], abs=0.3)
+
+
 def test_english_sets_are_split_by_thread_and_multipico_is_never_trained_on(tmp_path):
     for folder in ("figlang", "isarcasm", "multipico"):
         (tmp_path / folder).mkdir()

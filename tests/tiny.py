@@ -33,6 +33,7 @@ RECIPE = {
         "epochs": 3,
         "batch_size": 8,
         "learning_rate": 0.01,
+        "rehearsal_rows": 0,
     },
     "distillation": None,
 }

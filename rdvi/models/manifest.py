@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-# Format 2 only adds fields, whose defaults are what format 1 meant.
-FORMAT_VERSION = 2
+# Format 2 adds fields, whose defaults are what format 1 meant. Format 3 adds `lean` attention.
+FORMAT_VERSION = 3
 
 RankingMethod = Literal["combined", "simcse", "bm25"]
 
@@ -58,7 +58,8 @@ class Template(Section):
     context: Slot
     knowledge: Slot
     # With `full`, the slots form one sequence as in the paper, and nothing can be reused.
-    attention: Literal["blocks", "full"] = "blocks"
+    # With `lean`, the words around the text are a block too, so a comment adds only its mask.
+    attention: Literal["blocks", "full", "lean"] = "blocks"
     # With `start` there is no mask, and a classification head reads the first token.
     read: Literal["mask", "start"] = "mask"
 
@@ -97,7 +98,7 @@ class Detector(Adapter):
 
 
 class Manifest(Section):
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3] = 3
     language: str
     base: Base
     retrieval: Retrieval = Retrieval()

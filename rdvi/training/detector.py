@@ -4,8 +4,9 @@ Each step is kept in a working folder, so a run resumes, and runs that share a s
 """
 
 import random
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -13,7 +14,6 @@ import numpy as np
 import orjson
 import torch
 from safetensors.numpy import load_file, save_file
-from torch import nn
 
 from rdvi.models.weights import Tensors
 from rdvi.prompt import Question
@@ -32,6 +32,9 @@ _SLIMMING_ROWS = 1024
 # A cut detector is nearly right, so it goes on at this share of the learning rate.
 _RECOVERY_SHARE = 0.4
 _FINISHING_EPOCHS = 2
+# The most that a rehearsal takes, so that a small file still trains quickly.
+_VARIATIONS_A_ROW = 8
+_SPECIALIST_SAY = 0.5
 _PRETRAINING_RATE = 1e-4
 
 
@@ -48,9 +51,10 @@ class Trainer:
 
     def train(self, preset: Preset, seed: int, checkpoint: Path) -> Learner:
         recipe = preset.recipe
-        names = preset.distillation.finish_on if preset.distillation else ()
-        if closest := {name: rows for name, rows in self.material.sets.items() if name in names}:
-            return self._finished(preset, Material(closest), seed, checkpoint)
+        if recipe.rehearsal_rows:
+            return self._rehearsed(preset, seed, checkpoint)
+        if self._closest(preset).material.sets:
+            return self._finished(preset, seed, checkpoint)
         if recipe.heads or recipe.neurons:
             start = self._slimmed(preset, seed)
             rate = recipe.learning_rate * _RECOVERY_SHARE
@@ -59,13 +63,56 @@ class Trainer:
             start = self._pretrained(preset)
         return self._fitted(preset, start, seed, checkpoint)
 
-    def _finished(self, preset: Preset, closest: Material, seed: int, checkpoint: Path) -> Learner:
+    def _rehearsed(self, preset: Preset, seed: int, checkpoint: Path) -> Learner:
+        recipe, earlier = preset.recipe, preset.changed({"recipe": {"rehearsal_rows": 0}})
+        if preset.template.attention == "lean":
+            earlier = earlier.changed({"template": {"attention": "blocks"}})
+        cut_now = (recipe.heads or recipe.neurons) and not preset.distillation
+        source = _wide(earlier) if cut_now else earlier
+        adapter = self.adapter(source, seed)
+        start = self._slimmed(earlier, seed) if cut_now else adapter
+        original, learner = (
+            Learner.of(*each).without_dropout() for each in ((source, adapter), (preset, start))
+        )
+        most = _VARIATIONS_A_ROW * sum(map(len, self.material.sets.values()))
+        rows = self._to_rehearse(earlier, min(recipe.rehearsal_rows, most), seed)
+        loop.fit(
+            learner.network,
+            loop.batched([_as_read_row(row, preset) for row in rows], recipe.batch_size),
+            partial(learner.imitation_loss, original),
+            learning_rate=recipe.learning_rate,
+            checkpoint=checkpoint,
+        )
+        return learner
+
+    def _to_rehearse(self, preset: Preset, count: int, seed: int) -> list[Drawn]:
+        """Each row has a specialist's log-odds, and as its weight the say that they have."""
+        closest = self._closest(preset)
+        changes = preset.distillation.specialist if preset.distillation else None
+        if changes is None or not closest.material.sets:
+            return [Drawn(question, 0, 0) for question in self.varied(count)]
+        rows = []
+        if others := self.material.sets.keys() - closest.material.sets.keys():
+            rows = [Drawn(question, 0, 0) for question in self._on(others).varied(count // 2)]
+        count -= len(rows)
+        odds = closest.teach(_plain(preset).changed(changes), count, seed)["log_odds"].tolist()
+        rows += map(partial(Drawn, weight=_SPECIALIST_SAY), closest.varied(count), odds)
+        return _shuffled(rows, random.Random(seed))
+
+    def _closest(self, preset: Preset) -> "Trainer":
+        return self._on(preset.distillation.finish_on if preset.distillation else ())
+
+    def _on(self, names: Collection[str]) -> "Trainer":
+        sets = {name: rows for name, rows in self.material.sets.items() if name in names}
+        return Trainer(replace(self.material, sets=sets), self.work)
+
+    def _finished(self, preset: Preset, seed: int, checkpoint: Path) -> Learner:
         """Half of the way there keeps most of the gain, and most of what the other sets taught."""
         before = self.adapter(preset.changed({"distillation": {"finish_on": []}}), seed)
         rate = preset.recipe.learning_rate * _RECOVERY_SHARE
         recipe = {"epochs": _FINISHING_EPOCHS, "learning_rate": rate}
         direct = preset.changed({"recipe": recipe, "distillation": None})
-        after = Trainer(closest, self.work)._fitted(direct, before, seed, checkpoint).adapter()
+        after = self._closest(preset)._fitted(direct, before, seed, checkpoint).adapter()
         return Learner.of(preset, halfway(before, after))
 
     def _fitted(self, preset: Preset, start: Tensors, seed: int, checkpoint: Path) -> Learner:
@@ -73,10 +120,7 @@ class Trainer:
         torch.manual_seed(seed * 1_000_003)
         learner = Learner.of(preset, start)
         if preset.distillation:
-            # There are too many variations to learn by heart, and noise would blur the teachers.
-            for module in learner.network.modules():
-                if isinstance(module, nn.Dropout):
-                    module.p = 0
+            learner.without_dropout()
         loop.fit(
             learner.network,
             batches,
@@ -92,9 +136,8 @@ class Trainer:
         if preset.distillation:
             teachers, rows = teachers_of(preset, preset.distillation), preset.distillation.rows
             odds = np.mean([self.teach(kind, rows, n)["log_odds"] for kind, n in teachers], axis=0)
-            families = loop.batched(list(map(Drawn, self.varied(rows), odds.tolist())), SIBLINGS)
-            epochs = [chance.sample(families, len(families)) for _ in range(recipe.epochs)]
-            drawn = [row for epoch in epochs for family in epoch for row in family]
+            taught = list(map(Drawn, self.varied(rows), odds.tolist()))
+            drawn = [row for _ in range(recipe.epochs) for row in _shuffled(taught, chance)]
         else:
             drawn = []
             for _ in range(recipe.epochs):
@@ -102,7 +145,7 @@ class Trainer:
                 # In one sequence, rows have nothing to share.
                 if preset.template.attention != "full":
                     epoch = in_families(epoch, chance)
-                drawn += [row._replace(question=_as_read(row.question, preset)) for row in epoch]
+                drawn += [_as_read_row(row, preset) for row in epoch]
         return loop.batched(drawn, recipe.batch_size)
 
     def varied(self, rows: int) -> list[Question]:
@@ -138,7 +181,7 @@ class Trainer:
         return self._step("pretrained", make, preset.base_model({}), shape)
 
     def _slimmed(self, preset: Preset, seed: int) -> Tensors:
-        wide = preset.changed({"recipe": {"heads": None, "neurons": None}, "distillation": None})
+        wide = _wide(preset)
 
         def make(result: Path, _: Path) -> None:
             learner = Learner.of(wide, self.adapter(wide, seed))
@@ -151,14 +194,31 @@ class Trainer:
         return load_file(once(self.work / f"{name}.safetensors", make))
 
 
+def _plain(preset: Preset) -> Preset:
+    return preset.model_copy(update={"recipe": Recipe(), "distillation": None})
+
+
+def _wide(preset: Preset) -> Preset:
+    return preset.changed({"recipe": {"heads": None, "neurons": None}, "distillation": None})
+
+
 def _as_read(question: Question, preset: Preset) -> Question:
     """A teacher may read fewer segments than were retrieved for its student."""
     return question._replace(knowledge=question.knowledge[: preset.retrieval.top_k])
 
 
+def _as_read_row(row: Drawn, preset: Preset) -> Drawn:
+    return row._replace(question=_as_read(row.question, preset))
+
+
+def _shuffled(varied: Sequence[Drawn], chance: random.Random) -> list[Drawn]:
+    """Siblings stay together."""
+    families = loop.batched(varied, SIBLINGS)
+    return [row for family in chance.sample(families, len(families)) for row in family]
+
+
 def teachers_of(preset: Preset, distillation: Distillation) -> list[tuple[Preset, int]]:
     """Each teacher's preset and seed."""
-    plain = preset.model_copy(update={"recipe": Recipe(), "distillation": None})
     kinds = distillation.teacher
-    presets = map(plain.changed, kinds if isinstance(kinds, list) else [kinds])
+    presets = map(_plain(preset).changed, kinds if isinstance(kinds, list) else [kinds])
     return list(product(presets, range(distillation.teachers)))

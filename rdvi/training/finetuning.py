@@ -63,7 +63,8 @@ def finetune(
     learner = Learner(verified_base(source), manifest.base, *prompt, detector.layers, adapter, rank)
 
     def auc() -> float:
-        odds = learner.answer([row.whole for row in checked]).log_odds
+        # A finer difference is lost in int8, so it must not decide which weights are kept.
+        odds = learner.answer([row.whole for row in checked]).log_odds.round(1)
         return scores.ranked(np.array([row.ironic for row in checked]), odds.astype(float)).auc
 
     checkpoint = out / f"{named('finetuning', source.name, material.digest, settings)}.checkpoint"

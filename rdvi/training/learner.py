@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from rdvi.models.blocks import NO_ROWS, pack
@@ -22,6 +22,8 @@ from rdvi.training.examples import Drawn
 from rdvi.training.presets import Preset
 
 WORD_EMBEDDINGS = "bert.embeddings.word_embeddings.weight"
+# It gives the states and the log-odds gradients of about one size.
+_STATE_WEIGHT = 30
 
 
 class Answers(NamedTuple):
@@ -80,6 +82,27 @@ class Learner:
         questions, targets, _ = zip(*batch, strict=True)
         odds = self.log_odds(questions)
         return mse_loss(odds, torch.tensor(targets).to(odds, non_blocking=True))
+
+    def imitation_loss(self, original: "Learner", batch: Sequence[Drawn]) -> Tensor:
+        """The original's log-odds are moved towards each row's target, as far as its weight says.
+
+        States can be compared as well, since this detector was made from the original.
+        """
+        questions, *columns = zip(*batch, strict=True)
+        with torch.no_grad():
+            wanted = original._states(questions)
+            odds = original._log_odds(wanted)
+            odds = odds.lerp(*torch.tensor(columns).to(odds, non_blocking=True))
+        states = self._states(questions)
+        apart = mse_loss(states.float(), wanted.float())
+        return mse_loss(self._log_odds(states), odds) + _STATE_WEIGHT * apart
+
+    def without_dropout(self) -> Self:
+        """There are too many variations to learn by heart, and noise would blur their targets."""
+        for module in self.network.modules():
+            if isinstance(module, nn.Dropout):
+                module.p = 0
+        return self
 
     @torch.no_grad()
     def answer(self, questions: Sequence[Question], *, with_states: bool = False) -> Answers:

@@ -33,6 +33,9 @@ class Recipe(Section):
     # Both go missing in use: a story arrives late, a wiki is down or switched off.
     drop_context: float = Field(default=0.15, ge=0, le=1)
     drop_knowledge: float = Field(default=0.3, ge=0, le=1)
+    # With these, the detector becomes `lean` only at the end, and without teachers is cut only
+    # then. It then learns the answers that it gave before, on so many variations of the comments.
+    rehearsal_rows: int = Field(default=0, ge=0)
 
 
 class Distillation(Section):
@@ -47,6 +50,9 @@ class Distillation(Section):
     # The sets that are most like a real feed. If the data has any of them, the detector then
     # learns their labels, and keeps the mean of its weights before and after.
     finish_on: tuple[str, ...] = ()
+    # A teacher that learns only those sets. It errs on other rows than a model of all sets does, so
+    # on their variations a rehearsal takes the mean of its answer and the detector's own.
+    specialist: Changes | None = None
 
 
 class Preset(Section):

@@ -19,5 +19,5 @@ configMapGenerator:
       - RDVI_PROBE_HOST=0.0.0.0
       - RDVI_PROBE_PORT=9100
 images:
-  - {name: rdvi-worker, newTag: 0.3.2}
-  - {name: rdvi-triton, newTag: 0.3.2}
+  - {name: rdvi-worker, newTag: 0.4.0}
+  - {name: rdvi-triton, newTag: 0.4.0}
