@@ -6,9 +6,9 @@ Each step is kept in a working folder, so a run resumes, and runs that share a s
 import random
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import orjson
@@ -23,9 +23,12 @@ from rdvi.training.examples import SIBLINGS, Drawn, Material, draw_epoch, in_fam
 from rdvi.training.learner import Learner
 from rdvi.training.presets import Distillation, Preset, Recipe
 from rdvi.training.pretraining import pretrain
+from rdvi.training.rehearsal import Cue, rehearse
 from rdvi.training.slimming import slim
 from rdvi.training.steps import named, once
 from rdvi.training.variations import variations
+
+Varied = TypeVar("Varied", Drawn, Cue)
 
 # The rows on which units are weighed.
 _SLIMMING_ROWS = 1024
@@ -34,7 +37,6 @@ _RECOVERY_SHARE = 0.4
 _FINISHING_EPOCHS = 2
 # The most that a rehearsal takes, so that a small file still trains quickly.
 _VARIATIONS_A_ROW = 8
-_SPECIALIST_SAY = 0.5
 _PRETRAINING_RATE = 1e-4
 
 
@@ -71,33 +73,25 @@ class Trainer:
         source = _wide(earlier) if cut_now else earlier
         adapter = self.adapter(source, seed)
         start = self._slimmed(earlier, seed) if cut_now else adapter
-        original, learner = (
-            Learner.of(*each).without_dropout() for each in ((source, adapter), (preset, start))
-        )
         most = _VARIATIONS_A_ROW * sum(map(len, self.material.sets.values()))
-        rows = self._to_rehearse(earlier, min(recipe.rehearsal_rows, most), seed)
-        loop.fit(
-            learner.network,
-            loop.batched([_as_read_row(row, preset) for row in rows], recipe.batch_size),
-            partial(learner.imitation_loss, original),
-            learning_rate=recipe.learning_rate,
-            checkpoint=checkpoint,
-        )
-        return learner
+        cues = self._cues(earlier, min(recipe.rehearsal_rows, most), seed)
+        cues = [cue._replace(question=_as_read(cue.question, preset)) for cue in cues]
+        original, learner = Learner.of(source, adapter), Learner.of(preset, start)
+        return rehearse(learner, original, cues, recipe, checkpoint)
 
-    def _to_rehearse(self, preset: Preset, count: int, seed: int) -> list[Drawn]:
-        """Each row has a specialist's log-odds, and as its weight the say that they have."""
+    def _cues(self, preset: Preset, count: int, seed: int) -> list[Cue]:
+        """A specialist advises only on the sets that it has learnt."""
         closest = self._closest(preset)
         changes = preset.distillation.specialist if preset.distillation else None
         if changes is None or not closest.material.sets:
-            return [Drawn(question, 0, 0) for question in self.varied(count)]
-        rows = []
+            return list(map(Cue, self.varied(count)))
+        cues: list[Cue] = []
         if others := self.material.sets.keys() - closest.material.sets.keys():
-            rows = [Drawn(question, 0, 0) for question in self._on(others).varied(count // 2)]
-        count -= len(rows)
+            cues += map(Cue, self._on(others).varied(count // 2))
+        count -= len(cues)
         odds = closest.teach(_plain(preset).changed(changes), count, seed)["log_odds"].tolist()
-        rows += map(partial(Drawn, weight=_SPECIALIST_SAY), closest.varied(count), odds)
-        return _shuffled(rows, random.Random(seed))
+        cues += map(Cue, closest.varied(count), odds)
+        return _shuffled(cues, random.Random(seed))
 
     def _closest(self, preset: Preset) -> "Trainer":
         return self._on(preset.distillation.finish_on if preset.distillation else ())
@@ -145,7 +139,7 @@ class Trainer:
                 # In one sequence, rows have nothing to share.
                 if preset.template.attention != "full":
                     epoch = in_families(epoch, chance)
-                drawn += [_as_read_row(row, preset) for row in epoch]
+                drawn += [row._replace(question=_as_read(row.question, preset)) for row in epoch]
         return loop.batched(drawn, recipe.batch_size)
 
     def varied(self, rows: int) -> list[Question]:
@@ -207,11 +201,7 @@ def _as_read(question: Question, preset: Preset) -> Question:
     return question._replace(knowledge=question.knowledge[: preset.retrieval.top_k])
 
 
-def _as_read_row(row: Drawn, preset: Preset) -> Drawn:
-    return row._replace(question=_as_read(row.question, preset))
-
-
-def _shuffled(varied: Sequence[Drawn], chance: random.Random) -> list[Drawn]:
+def _shuffled(varied: Sequence[Varied], chance: random.Random) -> list[Varied]:
     """Siblings stay together."""
     families = loop.batched(varied, SIBLINGS)
     return [row for family in chance.sample(families, len(families)) for row in family]

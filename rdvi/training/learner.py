@@ -22,8 +22,6 @@ from rdvi.training.examples import Drawn
 from rdvi.training.presets import Preset
 
 WORD_EMBEDDINGS = "bert.embeddings.word_embeddings.weight"
-# It gives the states and the log-odds gradients of about one size.
-_STATE_WEIGHT = 30
 
 
 class Answers(NamedTuple):
@@ -43,6 +41,7 @@ class Learner:
         adapter: Tensors,
         rank: int | None,
     ) -> None:
+        loop.keep_to_cpu_quota()
         self.folder = folder
         self.vocabulary = Vocabulary(folder, base)
         self.prompter = Prompter(template, self.vocabulary)
@@ -70,7 +69,7 @@ class Learner:
         return adapter_of(self.network, self._start)
 
     def log_odds(self, questions: Sequence[Question]) -> Tensor:
-        return self._log_odds(self._states(questions))
+        return self.log_odds_of(self.states(questions))
 
     def label_loss(self, batch: Sequence[Drawn]) -> Tensor:
         questions, *columns = zip(*batch, strict=True)
@@ -82,20 +81,6 @@ class Learner:
         questions, targets, _ = zip(*batch, strict=True)
         odds = self.log_odds(questions)
         return mse_loss(odds, torch.tensor(targets).to(odds, non_blocking=True))
-
-    def imitation_loss(self, original: "Learner", batch: Sequence[Drawn]) -> Tensor:
-        """The original's log-odds are moved towards each row's target, as far as its weight says.
-
-        States can be compared as well, since this detector was made from the original.
-        """
-        questions, *columns = zip(*batch, strict=True)
-        with torch.no_grad():
-            wanted = original._states(questions)
-            odds = original._log_odds(wanted)
-            odds = odds.lerp(*torch.tensor(columns).to(odds, non_blocking=True))
-        states = self._states(questions)
-        apart = mse_loss(states.float(), wanted.float())
-        return mse_loss(self._log_odds(states), odds) + _STATE_WEIGHT * apart
 
     def without_dropout(self) -> Self:
         """There are too many variations to learn by heart, and noise would blur their targets."""
@@ -110,17 +95,17 @@ class Learner:
         odds, states = [], []
         for batch in loop.batched(questions, 512 if loop.device() == "cuda" else 16):
             with loop.precision(self.network):
-                read = self._states(batch)
-                odds.append(self._log_odds(read))
+                read = self.states(batch)
+                odds.append(self.log_odds_of(read))
             states.append(read.half() if with_states else read[:0].half())
         return Answers(torch.cat(odds).cpu().numpy(), torch.cat(states).cpu().numpy())
 
-    def _log_odds(self, states: Tensor) -> Tensor:
+    def log_odds_of(self, states: Tensor) -> Tensor:
         logits: Tensor = self.network.head(states).float()
         ironic, literal = logits.tensor_split([self._ironic_words], dim=1)
         return ironic.logsumexp(1) - literal.logsumexp(1)
 
-    def _states(self, questions: Sequence[Question]) -> Tensor:
+    def states(self, questions: Sequence[Question]) -> Tensor:
         """The two passes of serving, with gradients flowing back through the first."""
         prompts = self.prompter.fill(questions)
         blocks = list(dict.fromkeys(block for prompt in prompts for block in prompt.background))

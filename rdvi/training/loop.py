@@ -38,10 +38,13 @@ class EarlyStopping:
     patience: int
 
 
+def keep_to_cpu_quota() -> None:
+    """torch counts the host's cores, and joblib a container's quota."""
+    torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
+
+
 @cache
 def device() -> str:
-    # torch counts the host's cores, and joblib a container's quota.
-    torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
@@ -76,6 +79,7 @@ def fit(
 
     If `checkpoint` exists, go on from where it was written.
     """
+    keep_to_cpu_quota()
     model.to(device())
     for module in model.modules():
         if _bfloat16() and isinstance(module, nn.Linear) and not module.weight.requires_grad:
