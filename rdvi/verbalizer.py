@@ -22,11 +22,17 @@ def probability(odds: NDArray[np.float64], calibration: Calibration) -> NDArray[
 
 
 def at_base_rate(detector: Detector, base_rate: float) -> Detector:
-    """Bayes' rule moves the probabilities. The threshold moves along, to four decimals."""
-    before, edge = detector.calibration, min(detector.threshold, 1)
-    factor = base_rate / (1 - base_rate) * (1 - before.base_rate) / before.base_rate
-    moved = {"intercept": round(before.intercept + math.log(factor), 4), "base_rate": base_rate}
-    threshold = max(round(factor * edge / (factor * edge + 1 - edge), 4), STEP)
+    """Bayes' rule moves the probabilities, and the threshold moves along.
+
+    Rounding may then merge the scores on both sides of it. Those are not flagged.
+    """
+    before = detector.calibration
+    shift = round(math.log(base_rate / (1 - base_rate) * (1 / before.base_rate - 1)), 4)
+    moved = {"intercept": round(before.intercept + shift, 4), "base_rate": base_rate}
+    # A probability reaches a threshold from half a step below it.
+    edge = min(max(detector.threshold - STEP / 2, 0), 1)
+    edge /= edge + math.exp(-shift) * (1 - edge)
+    threshold = round(math.ceil(round(edge / STEP + 0.5, 6)) * STEP, 4)
     return detector.model_copy(
         update={"calibration": before.model_copy(update=moved), "threshold": threshold}
     )

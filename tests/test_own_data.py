@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from sklearn.metrics import f1_score, roc_auc_score
 
@@ -16,6 +16,7 @@ from rdvi.models.triton import TritonModels
 from rdvi.prompt import Question
 from rdvi.training import scores
 from rdvi.training.labelled_files import LabelledFiles
+from rdvi.verbalizer import STEP, at_base_rate, probability
 from scripts.triton import Triton
 from tests import tiny
 from tests.conftest import needing_packages
@@ -112,6 +113,19 @@ def test_a_base_rate_moves_the_odds_by_bayes_rule_and_no_verdict(in_tiny):
         assert rare["probability"] == pytest.approx(p / (p + 4 * (1 - p)), abs=5e-4)
         assert rare["ironic"] == even["ironic"] or p == pytest.approx(threshold, abs=5e-4)
         assert rare["model"] != even["model"]
+
+
+@given(steps=st.integers(1, 10_001), rate=st.floats(0.01, 0.99))
+@example(steps=2, rate=0.1)
+@example(steps=10_001, rate=0.1)
+def test_a_base_rate_flags_nothing_new_and_drops_only_what_rounding_merges(bundles, steps, rate):
+    old = bundles["zh"].detector.model_copy(update={"threshold": round(steps * STEP, 4)})
+    new, odds = at_base_rate(old, rate), np.linspace(-40, 40, 100_001)
+    before, after = (probability(odds, each.calibration).round(4) for each in (old, new))
+    flagged = before >= old.threshold
+    assert after[~flagged].max() < new.threshold
+    assert (after[flagged] > new.threshold - 1.5 * STEP).all()
+    assert at_base_rate(old, old.calibration.base_rate) == old
 
 
 def test_a_threshold_is_fitted_to_a_precision_or_the_best_one_is_named(in_tiny):
