@@ -238,7 +238,7 @@ def test_a_specialist_has_half_the_say_on_its_own_sets_and_none_on_others(in_tin
     before = Learner.of(preset, trainer.adapter(preset, 0)).answer(questions).log_odds
     monkeypatch.setattr(Trainer, "teach", lambda _, __, rows, ___: {"log_odds": np.full(rows, 4.0)})
     # A toy's states have too few dimensions to leave room for another answer.
-    monkeypatch.setattr("rdvi.training.learner._STATE_WEIGHT", 0)
+    monkeypatch.setattr("rdvi.training.rehearsal._STATE_WEIGHT", 0)
     rehearsed = trainer.adapter(preset.changed({"recipe": {"rehearsal_rows": 640}}), 0)
     after = Learner.of(preset, rehearsed).answer(questions).log_odds
     assert after == pytest.approx([(before[0] + 4) / 2, before[1]], abs=0.3)
