@@ -68,12 +68,12 @@ def _evident(text: str) -> str | None:
     foreign_script = len(set("".join(other))) >= _MIN_OTHER_LETTERS
     if not foreign_script and len(latin) < _MIN_WORDS:
         return None
-    language, chance = _identifier().classify(text)
+    language, chance = identifier().classify(text)
     return primary(language) if foreign_script or chance >= _CERTAIN else None
 
 
 @cache
-def _identifier() -> Any:
+def identifier() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -1,5 +1,6 @@
 """From a batch of comments to a batch of labels. Files, streams and training all come here."""
 
+import asyncio
 import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -8,6 +9,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple, Self
 
 from rdvi import meters
+from rdvi.entities import read
 from rdvi.errors import (
     Reason,
     RejectedError,
@@ -17,7 +19,7 @@ from rdvi.errors import (
     for_one_event,
 )
 from rdvi.events import Comment, Degradation, Label, Source
-from rdvi.language import choose_language
+from rdvi.language import choose_language, identifier
 from rdvi.linking import Subject
 from rdvi.models.answers import Models, Verdict
 from rdvi.models.bundle import Bundle
@@ -140,6 +142,10 @@ class Pipeline:
         """Load the models, or reach the server that has them."""
         for language in self._loaded_first:
             await self._try_harmless(language)
+        if set(self._loaded_first) != {"zh"}:
+            # Other scripts need these, whose loading would stall the first batch for a second.
+            await asyncio.to_thread(identifier)
+            await asyncio.to_thread(read, "Latin words")
 
     async def _try_harmless(self, language: str) -> None:
         try:

@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -43,6 +45,25 @@ async def test_a_language_loads_when_it_is_first_needed(bundles):
     assert len(models.detector.cache) == len(models.ranker.cache) == 1
     await pipeline.label([Job(Comment(id=2, text="What a wonderful way to start the week"))])
     assert len(models.detector.cache) == 2
+
+
+WARMING_UP = """
+import asyncio, sys
+from rdvi.models.bundle import open_bundles
+from rdvi.models.engines import Hardware
+from rdvi.models.local import LocalModels
+from rdvi.pipeline import Pipeline
+bundles = open_bundles(languages=sys.argv[1:])
+asyncio.run(Pipeline(bundles, [], LocalModels(bundles, Hardware(memory_mb=8))).warm_up())
+print(*sys.modules)
+"""
+
+
+@pytest.mark.parametrize("language", ["zh", "en"])
+def test_a_ready_server_has_the_dictionaries_of_its_language_and_no_others(language):
+    modules = subprocess.check_output([sys.executable, "-c", WARMING_UP, language], text=True)
+    for module in ("py3langid", "rdvi.taggers.english"):
+        assert (module in modules.split()) == (language == "en")
 
 
 def test_a_language_that_is_not_enabled_is_a_dead_letter():
