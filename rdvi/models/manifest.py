@@ -1,12 +1,12 @@
 """What a bundle's `manifest.json` says."""
 
 import hashlib
-from typing import Literal
+from typing import Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 # Format 2 adds fields, whose defaults are what format 1 meant. Format 3 adds `lean` attention.
-FORMAT_VERSION = 3
+FORMAT_VERSION: Final = 3
 
 RankingMethod = Literal["combined", "simcse", "bm25"]
 
@@ -98,7 +98,7 @@ class Detector(Adapter):
 
 
 class Manifest(Section):
-    format_version: Literal[1, 2, 3] = 3
+    format_version: Literal[1, 2, 3] = FORMAT_VERSION
     language: str
     base: Base
     retrieval: Retrieval = Retrieval()
