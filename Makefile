@@ -35,14 +35,14 @@ chaos: .venv/stack.done
 bench: .venv/dev.done
 	@DATA="$(DATA)" $(BIN)/python -m benchmarks.$(BENCH) $(ARGS)
 
-# The bundle is build/LANGUAGE/bundle. Each step resumes, or is left out if it is done.
+# The bundle is build/LANGUAGE/bundle, which is never overwritten. Run it again to resume.
 bundle-%: .venv/train.done
 	test -f build/$*/ranker/manifest.json || $(BIN)/rdvi train ranker \
 		"$(DATA)/wikipedia/$*.jsonl.gz" --preset $* --out build/$*/ranker
 	test -f build/$*/wiki.db || $(BIN)/rdvi wiki import "$(DATA)/wikipedia/$*.jsonl.gz" \
 		--lang $* --model build/$*/ranker --store build/$*/wiki.db --vector-seconds 0
 	$(BIN)/rdvi train detector --data "$(DATA)" --preset $* --ranker build/$*/ranker \
-		--wiki build/$*/wiki.db --work build/$*/work --out build/$*/bundle
+		--wiki build/$*/wiki.db --work build/$*/work --out build/$*/bundle $(ARGS)
 
 schemas: .venv/base.done
 	$(BIN)/python -m scripts.schemas
