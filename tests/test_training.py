@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from rdvi.errors import SetupError
 from rdvi.events import Comment
+from rdvi.experiments.trials import run_trial
 from rdvi.models.bundle import Bundle, open_bundles
 from rdvi.models.weights import slimmed
 from rdvi.prompt import Question
@@ -242,6 +243,16 @@ def test_a_specialist_has_half_the_say_on_its_own_sets_and_none_on_others(in_tin
     rehearsed = trainer.adapter(preset.changed({"recipe": {"rehearsal_rows": 640}}), 0)
     after = Learner.of(preset, rehearsed).answer(questions).log_odds
     assert after == pytest.approx([(before[0] + 4) / 2, before[1]], abs=0.3)
+
+
+def test_a_detector_that_an_experiment_rehearsed_is_not_trained_again(in_tiny, monkeypatch):
+    preset = load_preset(["tiny.json"]).changed({"recipe": {"rehearsal_rows": 32}})
+    rows = examples("妙" * 12, 8, 8)
+    trainer, questions = Trainer(Material({"news": rows}), in_tiny), [row.whole for row in rows]
+    scored = run_trial(trainer, {"news": questions}, preset, 1)["news.log_odds"]
+    monkeypatch.setattr("rdvi.training.loop.fit", lambda *_, **__: pytest.fail("trained again"))
+    kept = Learner.of(preset, trainer.adapter(preset, 1))
+    assert kept.answer(questions).log_odds == pytest.approx(scored)
 
 
 def test_english_sets_are_split_by_thread_and_multipico_is_never_trained_on(tmp_path):

@@ -32,8 +32,8 @@ def run_trial(
     """`SET.log_odds` and `SET.states` for each dev set."""
 
     def make(result: Path, checkpoint: Path) -> None:
-        # A distilled detector is dear and small, so it is kept for `rdvi train detector` too.
-        if preset.distillation:
+        # Such a detector is dear and small, so it is kept for `rdvi train detector` too.
+        if preset.distillation or preset.recipe.rehearsal_rows:
             learner = Learner.of(preset, trainer.adapter(preset, seed))
         else:
             learner = trainer.train(preset, seed, checkpoint)
