@@ -32,7 +32,7 @@ def run_trial(
     """`SET.log_odds` and `SET.states` for each dev set."""
 
     def make(result: Path, checkpoint: Path) -> None:
-        # Such a detector is dear and small, so it is kept for `rdvi train detector` too.
+        # A distilled or rehearsed detector is dear and small, so `rdvi train detector` reuses it.
         if preset.distillation or preset.recipe.rehearsal_rows:
             learner = Learner.of(preset, trainer.adapter(preset, seed))
         else:
